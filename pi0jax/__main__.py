@@ -1,0 +1,3 @@
+from pi0jax._cli import main
+
+main()

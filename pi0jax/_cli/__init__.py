@@ -1,0 +1,46 @@
+"""The pi0jax command. Its modules import JAX only once a command runs, so that help is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from pi0jax import __version__
+from pi0jax._cli import estimate
+from pi0jax._cli.console import describe, remark
+
+app = typer.Typer(
+    help="Estimate π0, the share of true null hypotheses, from p-values.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("estimate")(estimate.command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def _discard_output() -> None:
+    # Python would try again at exit to write what a full disk has refused.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="pi0jax")
+    except (OSError, ValueError, ImportError, MemoryError) as error:
+        remark(f"error: {describe(error)}")
+        _discard_output()
+        sys.exit(1)

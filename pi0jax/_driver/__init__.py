@@ -1,0 +1,1 @@
+"""Runs an estimator over rows: padding, chunking, threads, dtypes and devices."""

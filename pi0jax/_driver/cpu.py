@@ -1,0 +1,65 @@
+"""Run compiled code on the CPU's cores, eagerly and in float64, whatever surrounds the call."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial, wraps
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from pi0jax._numerics import stable_numerics
+from pi0jax._threads import in_parallel
+
+ALIGNMENT = 64  # bytes; XLA reads a NumPy buffer in place only if it starts on such a boundary
+# Our threads each take whole blocks, which is faster than XLA splitting every loop among its own.
+_COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+
+T = TypeVar("T")
+
+
+@cache
+def _host_device() -> Any:
+    # Counting here is faster than sending the values to an accelerator.
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
+        return jax.local_devices()[0]
+
+
+@contextmanager
+def on_host() -> Iterator[None]:
+    """Leave any trace of the user's, and allow 64 bits, in this thread only."""
+    with jax.core.eval_context(), jax.enable_x64(True), jax.default_device(_host_device()):
+        yield
+
+
+def cpu_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for calls under `on_host`, with the widest vectors that the CPU has."""
+
+    @wraps(function)
+    def traced(*args: Any) -> Any:
+        with stable_numerics():
+            return function(*args)
+
+    return jax.jit(traced, compiler_options=_COMPILER_OPTIONS, **options)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
+
+def run_all(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """The results of the tasks, in order, each run under `on_host`."""
+
+    def run(task: Callable[[], T]) -> T:
+        with on_host():
+            return task()
+
+    return in_parallel(partial(run, task) for task in tasks)

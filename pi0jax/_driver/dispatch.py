@@ -1,0 +1,99 @@
+"""Choose between the host and the traced driver, and give results the input's form."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from pi0jax._driver import host, traced
+from pi0jax._driver.finish import Answer
+from pi0jax._driver.validation import raise_if_invalid
+from pi0jax._estimators.base import Estimator
+from pi0jax._flags import Flag
+from pi0jax._inputs.rows import Dense, Rows
+from pi0jax._numerics import is_traced
+from pi0jax._summary.bins import Bins
+
+
+def _in_host_memory(array: Any) -> bool:
+    if not isinstance(array, jax.Array):
+        return True
+    if isinstance(array, jax.core.Tracer):
+        return False
+    device, *others = array.sharding.device_set
+    return device.platform == "cpu" and not others
+
+
+def runs_on_host(rows: Rows) -> bool:
+    if not rows.is_jax or all(map(_in_host_memory, rows.arrays)):
+        return True
+    # Fetching uneven rows from a device beats compiling for their lengths.
+    return not isinstance(rows, Dense) and not is_traced(rows.arrays)
+
+
+def like_input(result: Any, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
+    """Reshape flat NumPy results, and hand them to JAX if some input was a JAX array."""
+    source = next((array for array in inputs if isinstance(array, jax.Array)), None)
+    if source is None:
+        return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:])[()], result)
+    result = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), result)
+    device, *others = source.sharding.device_set
+    with jax.core.eval_context():
+        return jax.device_put(result, device if source.committed and not others else None)
+
+
+def _in_result_order(result: Any, rows: Rows) -> Any:
+    order = rows.result_order
+    return result if order is None else jax.tree.map(lambda x: x[order], result)
+
+
+def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer:
+    if runs_on_host(rows) and not is_traced(estimator):
+        flat = host.estimate_rows(rows, estimator, level, raising)
+        return like_input(_in_result_order(flat, rows), rows.shape, rows.arrays)
+    result = traced.apply(traced.estimate_dense, rows, estimator, level)
+    if raising and not is_traced(result) and result.flags.is_fully_addressable:
+        raise_if_invalid(rows, np.ravel(result.flags) & Flag.INVALID != 0)
+    return _in_result_order(result, rows)
+
+
+def summarize_rows(rows: Rows, extra_bins: tuple[Bins, ...], raising: bool) -> tuple[Any, Any]:
+    """The array fields of a `Summary`."""
+    if runs_on_host(rows):
+        flat = host.concatenate(list(host.summaries(rows, extra_bins, raising)))
+        return like_input(_in_result_order(flat, rows), rows.shape, rows.arrays)
+    counters, largest = result = traced.apply(traced.count, rows, extra_bins)
+    if raising and not is_traced(counters) and largest.is_fully_addressable:
+        raise_if_invalid(rows, np.isinf(np.ravel(largest)))
+    return _in_result_order(result, rows)
+
+
+@eqx.filter_jit
+def _map_traced(
+    function: Callable[..., Answer],
+    estimator: Estimator,
+    options: tuple[Hashable, ...],
+    arrays: Sequence[Any],
+) -> Answer:
+    def run(*arrays: Any) -> Answer:
+        bound = partial(function, estimator, *options)
+        return traced.map_rows(bound, arrays, arrays[0].shape[:-1], estimator.workspace)
+
+    return traced.with_any_sharding(run, *arrays)
+
+
+def estimate_summarized(
+    function: Callable[..., Answer],
+    estimator: Estimator,
+    options: tuple[Hashable, ...],
+    arrays: Sequence[Any],
+) -> Answer:
+    """Apply `function` to summaries or counts. The first array has one axis past the batch."""
+    if is_traced(estimator) or not all(map(_in_host_memory, arrays)):
+        return _map_traced(function, estimator, options, arrays)
+    shape = arrays[0].shape[:-1]
+    flat = [np.asarray(a).reshape(int(np.prod(shape)), *a.shape[len(shape) :]) for a in arrays]
+    return like_input(host.map_rows(function, estimator, options, flat), shape, arrays)

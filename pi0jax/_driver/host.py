@@ -1,0 +1,106 @@
+"""The driver for p-values in host memory: bounded memory, all cores, few compilations."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from pi0jax._driver.cpu import cpu_jit, run_all
+from pi0jax._driver.finish import Answer, answer_from_summary
+from pi0jax._driver.tiles import BLOCK_VALUES, count_runs
+from pi0jax._driver.validation import raise_if_invalid
+from pi0jax._estimators.base import Estimator
+from pi0jax._inputs.rows import Block, Rows
+from pi0jax._summary.bins import Bins
+from pi0jax._summary.summary import counter_count
+
+_COUNTERS_PER_BATCH = 2**21
+_WORKSPACE_PER_CALL = 2**20
+_FEW_ROWS, _MANY_ROWS = 4, 512
+
+RowFunction = Callable[..., Answer]
+"""Takes an estimator, hashable options, then one row of each of some arrays."""
+
+
+def concatenate(parts: Sequence[Any]) -> Any:
+    """Join pytrees of NumPy arrays along their first axis."""
+    if len(parts) == 1:
+        return parts[0]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+
+def summaries(
+    rows: Rows, extra_bins: tuple[Bins, ...], raising: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The fields of a `Summary`, for one batch of rows after another."""
+
+    def count(block: Block) -> tuple[int, np.ndarray, np.ndarray]:
+        runs = block()
+        return runs.first_row, *count_runs(runs.values, runs.lengths, extra_bins)
+
+    width = counter_count(extra_bins)
+    batch = max(_COUNTERS_PER_BATCH // width, 1)
+    for start in range(0, max(len(rows), 1), batch):
+        stop = min(start + batch, len(rows))
+        counters = np.zeros((stop - start, width), np.int64)
+        largest = np.zeros(stop - start, rows.dtype)
+        blocks = rows.blocks(start, stop, BLOCK_VALUES)
+        for first, counted, peak in run_all(partial(count, block) for block in blocks):
+            span = slice(first - start, first - start + len(peak))
+            counters[span] += counted
+            np.maximum(largest[span], peak, out=largest[span])
+        if raising:
+            raise_if_invalid(rows, np.isinf(largest), start)
+        yield counters, largest
+
+
+def _map_chunk(static: tuple[Any, ...], weights: list[Any], *arrays: jax.Array) -> Answer:
+    function, structure, scalars, options = static
+    leaves = [w if s is None else s for s, w in zip(scalars, weights, strict=True)]
+    return jax.vmap(partial(function, structure.unflatten(leaves), *options))(*arrays)
+
+
+_compiled_chunk = cpu_jit(_map_chunk, static_argnums=0)
+
+
+def map_rows(
+    function: RowFunction,
+    estimator: Estimator,
+    options: tuple[Hashable, ...],
+    arrays: Sequence[np.ndarray],
+) -> Answer:
+    """Apply `function` to each row of the arrays, in chunks of a few fixed sizes."""
+    # Python scalars stay concrete, as under `equinox.filter_jit`, which costs 100 µs a call.
+    leaves, structure = jax.tree.flatten(estimator)
+    weights = [leaf if hasattr(leaf, "shape") else None for leaf in leaves]
+    scalars = tuple(None if hasattr(leaf, "shape") else leaf for leaf in leaves)
+    static = (function, structure, scalars, options)
+
+    count = len(arrays[0])
+    size = _FEW_ROWS if count <= 8 * _FEW_ROWS else _MANY_ROWS
+    size = min(size, max(_WORKSPACE_PER_CALL // estimator.workspace, 1))
+
+    def run(start: int) -> Answer:
+        chunk = [array[start : start + size] for array in arrays]
+        used = len(chunk[0])
+        if used < size:
+            chunk = [
+                np.concatenate([c, np.zeros((size - used, *c.shape[1:]), c.dtype)]) for c in chunk
+            ]
+        result = _compiled_chunk(static, weights, *chunk)
+        return jax.tree.map(lambda x: np.asarray(x)[:used].copy(), result)
+
+    return concatenate(list(run_all(partial(run, s) for s in range(0, max(count, 1), size))))
+
+
+def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer:
+    """One entry per row, in the order of reading."""
+    extra_bins = estimator.needs.extra_bins
+    return concatenate(
+        [
+            map_rows(answer_from_summary, estimator, (level, extra_bins), fields)
+            for fields in summaries(rows, extra_bins, raising)
+        ]
+    )

@@ -1,0 +1,136 @@
+"""The driver for p-values that are traced, or that live on accelerators or several devices."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pi0jax._driver.finish import Answer, answer_from_summary
+from pi0jax._estimators.base import Estimator
+from pi0jax._inputs.arrays import as_traceable
+from pi0jax._inputs.rows import Dense, Rows, Uneven
+from pi0jax._numerics import stable_numerics
+from pi0jax._summary.bins import Bins
+from pi0jax._summary.counting import count_rows
+
+_WORKSPACE_AT_ONCE = {"cpu": 2**22, "accelerator": 2**28}
+_SHORTEST_PADDED = 256
+
+
+@jax.custom_jvp
+def _without_gradient(values: Array) -> Array:
+    return values
+
+
+@_without_gradient.defjvp
+def _refuse_gradient(primals: Any, tangents: Any) -> Any:
+    raise TypeError(
+        "counts have no gradient in the p-values. Pass differentiable=True for a smooth "
+        "estimate, or apply jax.lax.stop_gradient to the input to hold π0 constant."
+    )
+
+
+def count(values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...]) -> tuple[Array, Array]:
+    """The fields of a `Summary` for each row."""
+    if values.shape[-1] >= 2**31:
+        raise ValueError(
+            "a data set on a device can hold at most 2**31 − 1 values; pass a NumPy array"
+        )
+    with stable_numerics():
+        return count_rows(_without_gradient(values), extra_bins)
+
+
+def map_rows(
+    function: Callable[..., Any], arrays: Sequence[Array], shape: tuple[int, ...], workspace: int
+) -> Any:
+    """Apply `function` to each entry of the arrays' leading `shape`, in bounded memory."""
+    rows = math.prod(shape)
+    budget = _WORKSPACE_AT_ONCE["cpu" if jax.default_backend() == "cpu" else "accelerator"]
+    steps = min(-(-rows * workspace // budget), rows)
+    if steps <= 1:
+        for _ in shape:
+            function = jax.vmap(function)
+        return function(*arrays)
+
+    # A step takes every `steps`-th row, so that it has work for each device.
+    steps = next((s for s in range(steps, 2 * steps) if rows % s == 0), steps)
+    height = -(-rows // steps)
+
+    def fold(x: Array) -> Array:
+        x = x.reshape(rows, *x.shape[len(shape) :])
+        x = jnp.pad(x, [(0, height * steps - rows)] + [(0, 0)] * (x.ndim - 1))
+        return x.reshape(height, steps, *x.shape[1:])
+
+    def unfold(x: Array) -> Array:
+        x = x.swapaxes(0, 1).reshape(height * steps, *x.shape[2:])
+        return x[:rows].reshape((*shape, *x.shape[1:]))
+
+    folded = [fold(array) for array in arrays]
+
+    def run(step: Array) -> Any:
+        return jax.vmap(function)(
+            *(jax.lax.dynamic_index_in_dim(x, step, 1, False) for x in folded)
+        )
+
+    return jax.tree.map(unfold, jax.lax.map(run, jnp.arange(steps)))
+
+
+def estimate_dense(values: Float[Array, "*rows n"], estimator: Estimator, level: float) -> Answer:
+    needs = estimator.needs
+    fields: tuple[Array, ...] = count(values, needs.extra_bins)
+    workspace = estimator.workspace
+    if needs.values:
+        fields, workspace = (*fields, values), workspace + values.shape[-1]
+    finish = partial(answer_from_summary, estimator, level, needs.extra_bins)
+    return map_rows(finish, fields, values.shape[:-1], workspace)
+
+
+def with_any_sharding(function: Callable[..., Any], *arrays: Array) -> Any:
+    """Call a function that keeps the batch axes of the first array, whose last axis it consumes.
+
+    JAX's explicit sharding wants every reshape annotated, so XLA is left to partition the inside.
+    """
+    sharding = jax.typeof(arrays[0]).sharding
+    if not sharding.mesh.explicit_axes:
+        return function(*arrays)
+    batch = jax.P(*tuple(sharding.spec)[: arrays[0].ndim - 1])
+    with jax.sharding.use_abstract_mesh(sharding.mesh):
+        return jax.sharding.auto_axes(function, out_sharding=batch)(*arrays)
+
+
+@eqx.filter_jit
+def _along(function: Callable[..., Any], array: Array, axis: int, *options: Any) -> Any:
+    values = jnp.moveaxis(as_traceable(array), axis, -1)
+    return with_any_sharding(lambda rows: function(rows, *options), values)
+
+
+def _by_length(function: Callable[..., Any], rows: Uneven, *options: Any) -> Any:
+    """Pad rows to powers of four, so that one long row does not lengthen all the others."""
+    values, lengths = rows.end_to_end(), rows.lengths
+    rank = np.ceil(np.log2(np.maximum(lengths / _SHORTEST_PADDED, 1)) / 2)
+    members = [np.flatnonzero(rank == r) for r in np.unique(rank)]
+    padded = jnp.append(values, jnp.nan)
+    parts = []
+    for chosen in members:
+        offsets = jnp.arange(lengths[chosen].max())[None, :]
+        inside = offsets < lengths[chosen, None]
+        table = padded[jnp.where(inside, rows.bounds[chosen, None] + offsets, len(values))]
+        parts.append(_along(function, table, -1, *options))
+    order = np.argsort(np.concatenate(members))
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[order], *parts)
+
+
+def apply(function: Callable[..., Any], rows: Rows, *options: Any) -> Any:
+    """Run a function of dense rows on any rows. Results have the batch shape, in reading order."""
+    if isinstance(rows, Dense):
+        return _along(function, rows.arrays[0], rows.axis, *options)
+    assert isinstance(rows, Uneven)
+    if len(rows) == 0:
+        return _along(function, jnp.zeros((0, 0)), -1, *options)
+    return _by_length(function, rows, *options)

@@ -1,0 +1,1 @@
+"""Estimators: each sees one data set and is a pure function of its summary."""

@@ -1,0 +1,61 @@
+"""What every estimator has in common."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from pi0jax._numerics import is_traced
+from pi0jax._summary.sample import Needs, Sample
+
+
+class Fit(eqx.Module):
+    """An estimator's answer for one data set. The driver clips it to [0, 1] and adds flags.
+
+    Attributes:
+        lower, upper: NaN where the method has no valid interval.
+        flags: bits of `Flag` that only this method can see.
+        details: any pytree of arrays.
+    """
+
+    pi0: Float[Array, ""]
+    lower: Float[Array, ""] | float = jnp.nan
+    upper: Float[Array, ""] | float = jnp.nan
+    flags: Int[Array, ""] | int = 0
+    details: Any = None
+
+
+class Estimator(eqx.Module):
+    """A rule that turns the summary of one data set into an estimate of π0."""
+
+    @property
+    @abc.abstractmethod
+    def needs(self) -> Needs:
+        """The summary that `__call__` reads."""
+
+    @abc.abstractmethod
+    def __call__(self, sample: Sample, level: float) -> Fit:
+        """Estimate π0, with an interval of confidence `level`. Must not raise on any data."""
+
+    @property
+    def workspace(self) -> int:
+        """Roughly how many numbers one data set keeps live; it sets how many run at once."""
+        return 256 + 4 * sum(map(len, self.needs.bins))
+
+    def for_counts(self, bins: int) -> "Estimator":
+        """The estimator to run on this many equal bins. Override to adapt to what is given."""
+        return self
+
+
+def real_option(value: Any) -> Any:
+    """A continuous option as a Python float, unless it is being traced or differentiated."""
+    return value if is_traced(value) else float(value)
+
+
+def check_option(name: str, value: Any, holds: Callable[[Any], bool], rule: str) -> None:
+    """Refuse an option that breaks its rule. A traced one cannot be checked."""
+    if not is_traced(value) and not holds(value):
+        raise ValueError(f"{name} must be {rule}, got {value!r}")

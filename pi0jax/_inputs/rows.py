@@ -1,0 +1,209 @@
+"""Data sets as numbered rows, which can be read in blocks of bounded size."""
+
+import abc
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pi0jax._inputs.arrays import as_traceable, working_dtype
+
+_BLOCK_ROWS = 4096
+_VIEWED_PER_COPIED = 4
+_STRIDED_ROWS = 1024
+
+
+class Runs(NamedTuple):
+    """Parts of consecutive rows, end to end in one contiguous array."""
+
+    first_row: int
+    lengths: np.ndarray
+    values: np.ndarray
+
+
+Block = Callable[[], Runs]
+"""Reads its values only when called, so that worker threads do the copying."""
+
+
+class Rows(abc.ABC):
+    """Data sets in the order in which they are read.
+
+    Attributes:
+        arrays: the user's arrays, NumPy or JAX.
+        shape: the batch shape of a result.
+        labels: a label for each entry of a result, if the input had any.
+        result_order: for each entry of a result its row, where the two orders differ.
+    """
+
+    arrays: Sequence[Any]
+    shape: tuple[int, ...]
+    labels: tuple[Hashable, ...] | None = None
+    result_order: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        dtypes = {working_dtype(dtype) for dtype in {array.dtype for array in self.arrays}}
+        return np.result_type(*dtypes or [np.float64])
+
+    @cached_property
+    def is_jax(self) -> bool:
+        return any(isinstance(array, jax.Array) for array in self.arrays)
+
+    @property
+    @abc.abstractmethod
+    def lengths(self) -> np.ndarray:
+        """The length of each row, missing values included."""
+
+    @abc.abstractmethod
+    def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
+        """Blocks that together hold rows `start` to `stop − 1`, and copy at most `size` values each."""
+
+    @abc.abstractmethod
+    def row(self, row: int) -> np.ndarray:
+        """The values of one row."""
+
+    def position(self, row: int, index: int) -> int:
+        """Where the user finds entry `index` of a row."""
+        return index
+
+    def name(self, row: int) -> Hashable:
+        """What the user calls a row; None for the only data set of a vector."""
+        entry = row if self.result_order is None else int(np.argmax(self.result_order == row))
+        if self.labels is not None:
+            return self.labels[entry]
+        index = tuple(map(int, np.unravel_index(entry, self.shape)))
+        return index[0] if len(index) == 1 else index or None
+
+
+def _cut(
+    bounds: np.ndarray, start: int, size: int, read: Callable[[int, int], np.ndarray]
+) -> Iterator[Block]:
+    """Cut rows that lie end to end, row `start + i` from `bounds[i]`, into blocks."""
+
+    def runs(begin: int, end: int) -> Runs:
+        first, last = bounds.searchsorted(begin, "right") - 1, bounds.searchsorted(end)
+        inside = np.maximum(np.minimum(bounds[first : last + 1], end), begin)
+        return Runs(start + int(first), inside[1:] - inside[:-1], read(begin, end))
+
+    marks = [*bounds[:-1:_BLOCK_ROWS].tolist(), int(bounds[-1])]
+    for begin, end in itertools.pairwise(marks):
+        cuts = [*range(begin, end, size), end]
+        yield from (partial(runs, *span) for span in itertools.pairwise(cuts))
+
+
+class Dense(Rows):
+    """An array with one data set along `axis`."""
+
+    def __init__(self, array: Any, axis: int) -> None:
+        if array.ndim == 0:
+            raise ValueError("p must hold a sequence of p-values, got a single number")
+        self.arrays = (array,)
+        self.axis = np.lib.array_utils.normalize_axis_index(axis, array.ndim)
+        self.length: int = array.shape[self.axis]
+        self.shape = array.shape[: self.axis] + array.shape[self.axis + 1 :]
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """A view with the values last, and a single axis of rows if that takes no copy."""
+        array = np.asarray(self.arrays[0])
+        if self.axis != array.ndim - 1:
+            array = np.moveaxis(array, self.axis, -1)
+        try:
+            return array.reshape((len(self), self.length), copy=False)
+        except ValueError:
+            return array
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.broadcast_to(self.length, len(self))
+
+    def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
+        table = self._table
+        if table.flags.c_contiguous:
+            flat = table.reshape(-1)
+            size *= _VIEWED_PER_COPIED if flat.dtype == self.dtype else 1
+            bounds = np.arange(start, stop + 1) * self.length
+            yield from _cut(bounds, start, size, lambda a, b: np.asarray(flat[a:b], self.dtype))
+            return
+        height = max(_STRIDED_ROWS, size // max(self.length, 1))
+        for top in range(start, stop, height):
+            bottom = min(top + height, stop)
+            width = size // (bottom - top)
+            for left in range(0, self.length, width):
+                yield partial(self._copy, top, bottom, slice(left, left + width))
+
+    def _copy(self, top: int, bottom: int, columns: slice) -> Runs:
+        if self._table.ndim == 2:
+            block = self._table[top:bottom, columns]
+        else:
+            block = self._table[*np.unravel_index(np.arange(top, bottom), self.shape), columns]
+        values = np.empty(block.shape, self.dtype)
+        # A transposition stays in the cache if it takes a few columns at a time.
+        step = (
+            max(64, 2**16 // len(block)) if block.strides[0] < block.strides[1] else len(values.T)
+        )
+        for left in range(0, block.shape[1], step):
+            values[:, left : left + step] = block[:, left : left + step]
+        return Runs(top, np.full(len(values), values.shape[1]), values.reshape(-1))
+
+    def row(self, row: int) -> np.ndarray:
+        return self._table[np.unravel_index(row, self._table.shape[:-1])]
+
+
+class Uneven(Rows):
+    """Rows of any lengths, read as if they lay end to end."""
+
+    bounds: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    @abc.abstractmethod
+    def _read(self, begin: int, end: int) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def end_to_end(self) -> jax.Array:
+        """All rows as one traceable array."""
+
+    def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
+        return _cut(self.bounds[start : stop + 1], start, size, self._read)
+
+    def row(self, row: int) -> np.ndarray:
+        return self._read(self.bounds[row], self.bounds[row + 1])
+
+
+class Ragged(Uneven):
+    """One vector per data set."""
+
+    def __init__(self, vectors: Sequence[Any], labels: tuple[Hashable, ...] | None) -> None:
+        self.arrays, self.labels, self.shape = vectors, labels, (len(vectors),)
+        for row, vector in enumerate(vectors):
+            if vector.ndim != 1:
+                raise ValueError(
+                    f"data set {self.name(row)!r} must be one-dimensional, got shape {vector.shape}"
+                )
+        self.bounds = np.cumsum([0, *map(len, vectors)])
+
+    def _read(self, begin: int, end: int) -> np.ndarray:
+        first = self.bounds.searchsorted(begin, "right") - 1
+        last = self.bounds.searchsorted(end) - 1
+        if last < first:
+            return np.empty(0, self.dtype)
+        pieces = [np.asarray(vector) for vector in self.arrays[first : last + 1]]
+        pieces[-1] = pieces[-1][: end - self.bounds[last]]
+        pieces[0] = pieces[0][begin - self.bounds[first] :]
+        if len(pieces) == 1:
+            return np.ascontiguousarray(pieces[0], self.dtype)
+        return np.concatenate(pieces, dtype=self.dtype)
+
+    def end_to_end(self) -> jax.Array:
+        return jnp.concatenate([as_traceable(vector) for vector in self.arrays])

@@ -1,0 +1,57 @@
+"""Fixed selections and sums of a vector's entries.
+
+Small ones run as matrix products. XLA does not vectorise gathers and running sums on the CPU, nor
+the arithmetic that it fuses with them. Entries must be finite.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+_LARGEST_MATRIX = 2**16
+
+
+def take(x: Float[Array, " n"], index: np.ndarray) -> Float[Array, " m"]:
+    """`x[index]`."""
+    positions = np.arange(len(x))
+    if np.array_equal(index, positions):
+        return x
+    if len(x) * len(index) > _LARGEST_MATRIX:
+        return x[index]
+    return x @ (positions[:, None] == index).astype(x.dtype)
+
+
+def add_by_owner(x: Float[Array, " n"], owners: np.ndarray, size: int) -> Float[Array, " size"]:
+    """Add each entry to the slot that `owners` names, once for each row of `owners`."""
+    owners = np.atleast_2d(owners)
+    if len(x) * size > _LARGEST_MATRIX:
+        return jax.ops.segment_sum(jnp.tile(x, len(owners)), owners.ravel(), size)
+    return x @ (owners[..., None] == np.arange(size)).sum(0).astype(x.dtype)
+
+
+def partial_sums(
+    x: Float[Array, " n"], lengths: np.ndarray, row: np.ndarray, cut: np.ndarray, *, before: bool
+) -> Float[Array, " m"]:
+    """For rows that lie end to end in `x`, the sum of `row[i]` before, or from, entry `cut[i]`.
+
+    No sum is a difference of two others, so a small one keeps its digits beside large entries.
+    """
+    starts = np.cumsum(lengths) - lengths
+    if len(x) * len(row) <= _LARGEST_MATRIX:
+        offset = np.arange(len(x))[:, None] - starts[row]
+        low, high = (0, cut) if before else (cut, lengths[row])
+        return x @ ((low <= offset) & (offset < high)).astype(x.dtype)
+    offset = np.arange(lengths.max() + 1) - before
+    inside = (offset >= 0) & (offset < lengths[:, None])
+    table = jnp.append(x, jnp.zeros(1, x.dtype))[np.where(inside, starts[:, None] + offset, len(x))]
+    return running_sum(table, reverse=not before)[row, cut]
+
+
+def running_sum(x: Float[Array, "*batch n"], *, reverse: bool = False) -> Float[Array, "*batch n"]:
+    """Cumulative sum along the last axis."""
+    length = x.shape[-1]
+    if 4 * length**2 > _LARGEST_MATRIX:
+        return jax.lax.cumsum(x, x.ndim - 1, reverse=reverse)
+    triangle = np.tri(length, dtype=x.dtype)
+    return x @ (triangle if reverse else triangle.T)

@@ -1,0 +1,42 @@
+"""Small numerical tools that behave alike in float32 and float64, on every device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import NormalDist
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+
+@contextmanager
+def stable_numerics() -> Iterator[None]:
+    """Trace under fixed rules. A GPU's default matrix product keeps only three digits."""
+    with (
+        jax.default_matmul_precision("highest"),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any leaf is being traced by `jit`, `vmap`, `grad` or their like."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def ratio(top: Any, bottom: Any, otherwise: Any = 0) -> Array:
+    """`top / bottom` where `bottom` is positive, with finite gradients everywhere."""
+    positive = bottom > 0
+    return jnp.where(positive, top / jnp.where(positive, bottom, 1), otherwise)
+
+
+def safe_sqrt(x: Array) -> Array:
+    """The root of the positive part, with a finite gradient at 0."""
+    return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
+
+
+def normal_multiplier(level: float) -> float:
+    """How many standard errors to each side a normal interval of this level spans."""
+    return NormalDist().inv_cdf((1 + level) / 2)

@@ -1,0 +1,42 @@
+"""The names of the top-level namespace."""
+
+from pi0jax._driver.validation import InvalidPValueError
+from pi0jax._estimate import (
+    estimate,
+    estimate_counts,
+    estimate_groups,
+    estimate_summary,
+    summarize,
+)
+from pi0jax._estimators.base import Estimator, Fit
+from pi0jax._estimators.celisse_robin import CelisseRobin
+from pi0jax._estimators.names import METHODS
+from pi0jax._estimators.storey import Storey
+from pi0jax._flags import Flag
+from pi0jax._result import Estimate
+from pi0jax._risk_table import RiskTable, risk_table
+from pi0jax._summary.bins import Bins
+from pi0jax._summary.sample import Needs, Sample
+from pi0jax._summary.summary import Summary
+
+__all__ = [
+    "METHODS",
+    "Bins",
+    "CelisseRobin",
+    "Estimate",
+    "Estimator",
+    "Fit",
+    "Flag",
+    "InvalidPValueError",
+    "Needs",
+    "RiskTable",
+    "Sample",
+    "Storey",
+    "Summary",
+    "estimate",
+    "estimate_counts",
+    "estimate_groups",
+    "estimate_summary",
+    "risk_table",
+    "summarize",
+]

@@ -1,0 +1,103 @@
+"""Count how often each bit is set in a stream of 32-bit words, on the CPU, without a scatter.
+
+Bits are spread into narrow fields of a few accumulators, so that one vector addition advances
+many counters. Fields are widened just before they could overflow, and unpacked last. XLA fuses
+all of it, with the encoding of the values, into a single reduction.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, UInt
+
+Encoder = Callable[[Array], tuple[Sequence[Array], Array]]
+"""Maps values to the words whose bits are counted, and to a key whose maximum is kept."""
+
+SEGMENT = 240
+"""Values per reduction: a whole number of vectors in each strand, and few enough for a byte."""
+
+
+def _widen(fields: Sequence[Array], width: int) -> list[Array]:
+    """Accumulator j counts bits j, j + w, j + 2w, ..., where w is the number of accumulators."""
+    narrow = len(fields)
+    mask = np.uint32(sum((2**narrow - 1) << shift for shift in range(0, 32, width)))
+    return [(f >> np.uint32(shift)) & mask for shift in range(0, width, narrow) for f in fields]
+
+
+def _add_strands(words: Sequence[Array]) -> list[Array]:
+    """Add 1, 3 or 15 words in fields as narrow as will hold them, and return bytes."""
+    groups = [[word] for word in words]
+    for width, fan_in in ((2, 3), (4, 5)):  # two bits hold 3, and four bits hold 3 × 5
+        if len(groups) > 1:
+            wide = [_widen(group, width) for group in groups]
+            groups = [
+                [reduce(lax.add, same) for same in zip(*wide[i : i + fan_in], strict=True)]
+                for i in range(0, len(wide), fan_in)
+            ]
+    return _widen(groups[0], 8)
+
+
+def _sums_and_maximum(terms: Sequence[Array], key: Array) -> tuple[list[Array], Array]:
+    """Reduce the last axis in one loop. XLA vectorises this form, but not separate integer sums."""
+
+    def combine(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, ...]:
+        return (*map(lax.add, a[:-1], b[:-1]), lax.max(a[-1], b[-1]))
+
+    zeros = (np.uint32(0),) * (len(terms) + 1)
+    *sums, largest = lax.reduce((*terms, key), zeros, combine, (key.ndim - 1,))
+    return sums, largest
+
+
+def _add_up(
+    values: Float[Array, "*segments length"], encode: Encoder, strands: int
+) -> tuple[list[UInt[Array, " *segments"]], UInt[Array, " *segments"]]:
+    """Per segment, accumulators of four bytes each, and the largest key."""
+    step = values.shape[-1] // strands
+    encoded = (encode(values[..., i * step : (i + 1) * step]) for i in range(strands))
+    words, keys = zip(*encoded, strict=True)
+    fields = [field for same in zip(*words, strict=True) for field in _add_strands(same)]
+    return _sums_and_maximum(fields, reduce(lax.max, keys))
+
+
+def count_segments(
+    values: Float[Array, "segments 240"], encode: Encoder, strands: int
+) -> tuple[Int[Array, "segments bits"], UInt[Array, " segments"]]:
+    """Per segment, the counters in lane order (see `in_bit_order`) and the largest key."""
+    sums, largest = _add_up(values, encode, strands)
+    counters = lax.bitcast_convert_type(jnp.stack(sums, -1), jnp.uint8)
+    return lax.collapse(counters, -2).astype(jnp.int32), largest
+
+
+def in_bit_order(counters: Int[Array, "*rows bits"]) -> Int[Array, "*rows bits"]:
+    """Reorder counters so that entry 32 w + b counts bit b of word w."""
+    *rows, bits = counters.shape
+    return counters.reshape(*rows, bits // 32, 8, 4).swapaxes(-1, -2).reshape(counters.shape)
+
+
+def _count_piece(
+    values: Float[Array, "*rows segments length"], encode: Encoder, strands: int
+) -> tuple[Int[Array, "*rows bits"], UInt[Array, " *rows"]]:
+    sums, key = _add_up(values, encode, strands)
+    packed = jnp.stack(sums, -2)
+    fields = [(packed >> np.uint32(shift)) & np.uint32(0xFF) for shift in range(0, 32, 8)]
+    totals, key = _sums_and_maximum(fields, jnp.broadcast_to(key[..., None, :], packed.shape))
+    return lax.collapse(jnp.stack(totals, -1), -2).astype(jnp.int32), key[..., 0]
+
+
+def count_rows(
+    values: Float[Array, "*rows n"], encode: Encoder
+) -> tuple[Int[Array, "*rows bits"], UInt[Array, " *rows"]]:
+    """Per row of any length, the count of each bit and the largest key."""
+    *rows, n = values.shape
+    whole = n - n % SEGMENT
+    counted = []
+    if whole:
+        body = values[..., :whole].reshape(*rows, whole // SEGMENT, SEGMENT)
+        counted.append(_count_piece(body, encode, strands=3))
+    if n > whole or not counted:  # padding the row instead would make XLA copy it
+        counted.append(_count_piece(values[..., None, whole:], encode, strands=1))
+    counters, keys = zip(*counted, strict=True)
+    return in_bit_order(reduce(lax.add, counters)), reduce(lax.max, keys)

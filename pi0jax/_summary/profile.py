@@ -1,0 +1,130 @@
+"""The 64 counters and one maximum that every pass over p-values collects.
+
+| counters | what they count |
+|---|---|
+| 0–31 | values below 1, in 32 equal bins |
+| 32–43 | values below 2⁻⁷, in cells that shrink toward 0 by a factor of 4 |
+| 44–46 | values from 1 − 2⁻⁷ up, in cells that shrink toward 1 by a factor of 4 |
+| 47 | exact ones |
+| 48–63 | the bits of a hash of all other values, which measure ties |
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, UInt
+
+from pi0jax._numerics import ratio
+from pi0jax._summary.bins import Bins
+
+COUNTERS = 64
+ULPS_ABOVE_ONE = 16
+
+_EVEN_BINS = 32
+_NEAR_ZERO = tuple(2.0 ** -(7 + 2 * k) for k in range(12))
+_NEAR_ONE = tuple(1 - 2.0 ** -(7 + 2 * k) for k in range(3))
+_ONE_BIT = len(_NEAR_ZERO) + len(_NEAR_ONE)
+
+PROFILE_BINS = Bins.cut_at([*Bins.regular(_EVEN_BINS).edges, *_NEAR_ZERO, *_NEAR_ONE])
+
+
+def _bits(x: Array) -> Array:
+    return lax.bitcast_convert_type(x, jnp.uint32)
+
+
+def _float32_bits(x: float) -> np.uint32:
+    return np.float32(x).view(np.uint32)
+
+
+def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
+    """float32 stand-ins for float64 values, given as their low and high halves.
+
+    Rounding is toward 0, as rounding to nearest would carry a value across an edge. A value
+    outside [0, 1] becomes 2. Working on halves lets the CPU fill its vectors with 32-bit lanes.
+    """
+    low, high = halves[..., 0], halves[..., 1]
+    one, infinity, rebias = np.uint32(0x3FF00000), np.uint32(0x7FF00000), np.uint32(896 << 20)
+    magnitude = high & np.uint32(0x7FFFFFFF)
+    sticky = magnitude | jnp.minimum(low, 1)
+    negative = (high != magnitude) & (sticky != 0)
+    above_one = (magnitude > one) | ((magnitude == one) & (low > ULPS_ABOVE_ONE))
+    bits = ((jnp.maximum(magnitude, rebias) - rebias) << 3) | (low >> 29)
+    bits = jnp.where(negative | above_one, _float32_bits(2), bits)
+    bits = jnp.where(sticky > infinity, _float32_bits(np.nan), bits)
+    return lax.bitcast_convert_type(bits, jnp.float32)
+
+
+def as_float32(values: Float[Array, " *shape"]) -> Float[Array, " *shape"]:
+    """The values in the form that `encode` takes."""
+    return values if values.dtype == jnp.float32 else narrow(_bits(values))
+
+
+def encode(values: Float[Array, " *shape"]) -> tuple[tuple[Array, Array], UInt[Array, " *shape"]]:
+    """Two words with a bit for each counter that a float32 advances, and a key for the maximum.
+
+    The key is the value's bit pattern. Negative values, subnormal ones too, have the top bit set
+    and outrank all others, so the one maximum also validates the data.
+    """
+    bit = np.uint32(1)
+    x = jnp.abs(values)
+    # Adding 2²³ leaves the integer in the low bits. A shift by 32 or more, as for 1 and NaN, is 0.
+    even = bit << (_bits(jnp.floor(x * _EVEN_BINS) + 2.0**23) - _float32_bits(2.0**23))
+
+    mixed = _bits(x) * np.uint32(0x9E3779B1)
+    mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)
+    ends = jnp.where(x >= 1, bit << _ONE_BIT, np.uint32(0))
+    for step, upper in enumerate((1, *_NEAR_ONE[:0:-1]), start=1):
+        ends = jnp.where(x < upper, bit << (_ONE_BIT - step), ends)
+    ends = jnp.where(x < _NEAR_ONE[0], mixed & np.uint32(0xFFFF0000), ends)
+    # Two steps of the exponent, which starts at bit 23, make a factor of 4.
+    depth = (_float32_bits(_NEAR_ZERO[0]) - bit - _bits(x)) >> 24
+    ends = jnp.where(x < _NEAR_ZERO[0], bit << jnp.minimum(depth, len(_NEAR_ZERO) - 1), ends)
+
+    ignored = jnp.isnan(values) | (_bits(values) == _float32_bits(-0.0))
+    return (even, ends), jnp.where(ignored, 0, _bits(values))
+
+
+def highest_valid(dtype: np.dtype) -> np.floating:
+    """The largest value that still counts as 1."""
+    return dtype.type(1 + ULPS_ABOVE_ONE * np.finfo(dtype).eps)
+
+
+def largest_value(key: UInt[Array, " *rows"], dtype: np.dtype) -> Float[Array, " *rows"]:
+    """The largest p-value to seven digits, and infinity if any value is outside [0, 1]."""
+    invalid = key > highest_valid(np.dtype(np.float32)).view(np.uint32)
+    value = lax.bitcast_convert_type(jnp.minimum(key, _float32_bits(1)), jnp.float32)
+    return jnp.where(invalid, jnp.inf, value).astype(dtype)
+
+
+def exact_ones(counters: Int[Array, "*rows 64"]) -> Int[Array, " *rows"]:
+    return counters[..., _EVEN_BINS + _ONE_BIT]
+
+
+def total(counters: Int[Array, "*rows 64"]) -> Int[Array, " *rows"]:
+    """How many values are not missing."""
+    return counters[..., :_EVEN_BINS].sum(-1, dtype=counters.dtype) + exact_ones(counters)
+
+
+def histogram(counters: Int[Array, " 64"]) -> Int[Array, " bins"]:
+    """Counts on `PROFILE_BINS`."""
+    even, near_zero, near_one, ones, _ = jnp.split(
+        counters, np.cumsum([_EVEN_BINS, len(_NEAR_ZERO), len(_NEAR_ONE), 1])
+    )
+    first = even[:1] - near_zero.sum(dtype=counters.dtype)
+    last = even[-1:] - near_one.sum(dtype=counters.dtype)
+    return jnp.concatenate(
+        [near_zero[::-1], first, even[1:-1], last, near_one[:-1], near_one[-1:] + ones]
+    )
+
+
+def multiplicity(counters: Int[Array, " 64"], dtype: np.dtype) -> Float[Array, ""]:
+    """How many values equal a typical one, itself included, away from both ends of [0, 1].
+
+    Each hash bit gives every distinct value a fixed sign. The squared sum of the signs estimates
+    the sum of squared multiplicities (Alon, Matias and Szegedy, 1999). Without ties the result
+    is distributed as χ²(16) / 16.
+    """
+    at_ends, set_bits = jnp.split(counters[_EVEN_BINS:], [_ONE_BIT + 1])
+    hashed = total(counters) - at_ends.sum(dtype=counters.dtype)
+    sign_sums = (set_bits - (hashed - set_bits)).astype(dtype)
+    return ratio(jnp.mean(sign_sums**2), hashed.astype(dtype), 1)

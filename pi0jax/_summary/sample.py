@@ -1,0 +1,95 @@
+"""What an estimator may ask of one data set."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from pi0jax._numerics import is_traced
+from pi0jax._summary.bins import Bins
+from pi0jax._summary.profile import PROFILE_BINS
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The summary that an estimator reads. Combine those of several with `|`.
+
+    Attributes:
+        bins: each set of bins that it passes to `Sample.counts`.
+        values: whether it reads `Sample.values`, which rules out merging and streaming.
+    """
+
+    bins: tuple[Bins, ...] = ()
+    values: bool = False
+
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(tuple(dict.fromkeys(self.bins + other.bins)), self.values or other.values)
+
+    @property
+    def extra_bins(self) -> tuple[Bins, ...]:
+        """The bins that must be counted, as no finer ones add up to them."""
+        kept = [PROFILE_BINS]
+        for bins in sorted(self.bins, key=len, reverse=True):
+            if not any(finer.refines(bins) for finer in kept):
+                kept.append(bins)
+        return tuple(kept[1:])
+
+
+class Marks(eqx.Module):
+    """What the values show and their counts do not.
+
+    Attributes:
+        largest: the largest p-value.
+        ones: how many are exactly 1.
+        multiplicity: how many values equal a typical one; about 1 without ties.
+    """
+
+    largest: Float[Array, ""]
+    ones: Float[Array, ""]
+    multiplicity: Float[Array, ""]
+
+
+class Sample(eqx.Module):
+    """One data set as an estimator sees it. Counts are floats, so that their squares cannot wrap.
+
+    Attributes:
+        n: how many p-values are not missing.
+        marks: None if only counts were given.
+        values: the p-values, with NaN for missing ones, if `Needs.values` asks for them.
+    """
+
+    n: Float[Array, ""]
+    histograms: tuple[Float[Array, " bins"], ...]
+    binnings: tuple[Bins, ...] = eqx.field(static=True)
+    marks: Marks | None = None
+    values: Float[Array, " length"] | None = None
+
+    @classmethod
+    def from_counts(cls, counts: Float[Array, " bins"], bins: Bins) -> "Sample":
+        return cls(counts.sum(), (counts,), (bins,))
+
+    def counts(self, bins: Bins) -> Float[Array, " bins"]:
+        """The number of p-values in each bin. `bins` must be among the estimator's needs."""
+        # Counts made by the user cannot tell us on which side their edges were closed.
+        fits = Bins.nearly_refines if self.marks is None else Bins.refines
+        for fine, counts in zip(self.binnings, self.histograms, strict=True):
+            if fits(fine, bins):
+                return fine.coarsen(counts, bins)
+        raise ValueError(
+            f"the method asks for counts on {len(bins)} bins that this summary does not hold; "
+            "summarize with the same method, and list the bins in the method's `needs`"
+        )
+
+    def count_from(self, threshold: Any) -> Float[Array, ""]:
+        """The number of p-values at or above `threshold`. See `needs_threshold`."""
+        if self.values is not None:
+            at_or_above = self.values >= jnp.asarray(threshold, self.values.dtype)
+            return at_or_above.sum().astype(self.n.dtype)
+        return self.counts(Bins.cut_at([threshold]))[-1]
+
+
+def needs_threshold(threshold: Any) -> Needs:
+    """What `Sample.count_from` needs. A traced threshold cannot be an edge of fixed bins."""
+    return Needs(values=True) if is_traced(threshold) else Needs((Bins.cut_at([threshold]),))

@@ -1,0 +1,92 @@
+"""The mergeable result of a pass over p-values."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from pi0jax._summary import profile
+from pi0jax._summary.bins import Bins
+from pi0jax._summary.sample import Marks, Sample
+
+
+class Summary(eqx.Module):
+    """All that count-based methods need of some data sets. Summaries of chunks add up with `+`.
+
+    Made by `pi0jax.summarize` and read by `pi0jax.estimate_summary`.
+    """
+
+    counters: Int[Array | np.ndarray, "*rows counters"]  # the profile's, then each of extra_bins
+    largest: Float[Array | np.ndarray, " *rows"]  # infinite after a value outside [0, 1]
+    extra_bins: tuple[Bins, ...] = eqx.field(static=True)
+    labels: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
+
+    @property
+    def n(self) -> Int[Array, " *rows"]:
+        """How many p-values are not missing."""
+        return profile.total(self.counters)  # type: ignore[arg-type]
+
+    def __add__(self, other: "Summary") -> "Summary":
+        """The summary of both chunks together. Labelled data sets are matched by label."""
+        if not isinstance(other, Summary):
+            return NotImplemented
+        if self.extra_bins != other.extra_bins:
+            raise ValueError("cannot add summaries that were made for different methods")
+        if (self.labels is None) != (other.labels is None):
+            raise ValueError("cannot add a summary with labels to one without")
+        if self.labels != other.labels:
+            labels = tuple(dict.fromkeys((*(self.labels or ()), *(other.labels or ()))))
+            return self._spread_over(labels) + other._spread_over(labels)
+        if self.largest.shape != other.largest.shape:
+            raise ValueError(
+                f"cannot add summaries of shapes {self.largest.shape} and {other.largest.shape}"
+            )
+        xp: Any = jnp if any(isinstance(s.largest, jax.Array) for s in (self, other)) else np
+        return replace(
+            self,
+            counters=self.counters + other.counters,
+            largest=xp.maximum(self.largest, other.largest),
+        )
+
+    def __radd__(self, other: int) -> "Summary":
+        return self if other == 0 else NotImplemented  # `sum` starts from 0
+
+    def _spread_over(self, labels: tuple[Hashable, ...]) -> "Summary":
+        row_of = {label: row for row, label in enumerate(self.labels or ())}
+        rows = np.array([row_of.get(label, len(row_of)) for label in labels], np.intp)
+
+        def spread(x: Any) -> Any:
+            xp = x.__array_namespace__()
+            return xp.concatenate([x, xp.zeros((1, *x.shape[1:]), x.dtype)])[rows]
+
+        return replace(jax.tree.map(spread, self), labels=labels)
+
+
+def counter_count(extra_bins: tuple[Bins, ...]) -> int:
+    """The length of a row of `Summary.counters`."""
+    return profile.COUNTERS + sum(map(len, extra_bins))
+
+
+def as_sample(
+    counters: Int[Array, " counters"],
+    largest: Float[Array, ""],
+    extra_bins: tuple[Bins, ...],
+    values: Float[Array, " length"] | None = None,
+) -> Sample:
+    """Unpack the summary of one data set."""
+    dtype = largest.dtype
+    common, *extra = jnp.split(counters, np.cumsum([profile.COUNTERS, *map(len, extra_bins)])[:-1])
+    return Sample(
+        n=profile.total(common).astype(dtype),
+        histograms=tuple(c.astype(dtype) for c in (profile.histogram(common), *extra)),
+        binnings=(profile.PROFILE_BINS, *extra_bins),
+        marks=Marks(
+            largest, profile.exact_ones(common).astype(dtype), profile.multiplicity(common, dtype)
+        ),
+        values=values,
+    )

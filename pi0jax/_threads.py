@@ -1,0 +1,35 @@
+"""Run tasks on all cores."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+_MOST_THREADS = 16
+
+T = TypeVar("T")
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min((cores or 1) + 1, _MOST_THREADS)  # one more hides the hand-over to XLA's threads
+
+
+def in_parallel(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """The results of the tasks, in order. Only a few run ahead, which bounds memory."""
+    tasks = iter(tasks)
+    first = list(itertools.islice(tasks, 2))
+    if len(first) < 2:
+        yield from (task() for task in first)
+        return
+    threads = thread_count()
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[T]] = deque()
+        for task in itertools.chain(first, tasks):
+            waiting.append(pool.submit(task))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
