@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from pi0jax._public import *  # noqa: F403
 
-_SUBMODULES = ()
+_SUBMODULES = ("density", "plot", "simulate", "theory")
 
 
 def __getattr__(name: str) -> Any:

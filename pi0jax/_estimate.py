@@ -11,14 +11,16 @@ from pi0jax._driver.finish import Answer, answer_from_counts, answer_from_summar
 from pi0jax._driver.validation import should_raise
 from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.names import Method, as_estimator, method_name
+from pi0jax._estimators.softened import softened
 from pi0jax._flags import Flag
 from pi0jax._inputs.arrays import as_array, working_dtype
-from pi0jax._inputs.convert import as_rows
+from pi0jax._inputs.convert import as_rows, rows_or_groups
 from pi0jax._inputs.groups import Grouped
 from pi0jax._inputs.rows import Dense, Rows
 from pi0jax._numerics import is_traced
 from pi0jax._result import Estimate
 from pi0jax._summary.bins import Bins
+from pi0jax._summary.soft import Soft
 from pi0jax._summary.summary import Summary
 
 OnInvalid = Literal["raise", "flag"]
@@ -32,16 +34,16 @@ def checked_level(level: float) -> float:
     return float(level)
 
 
-def _as_estimate(
-    answer: Answer, method: Method, level: float, labels: tuple[Hashable, ...] | None
-) -> Estimate:
-    return Estimate(*answer, method=method_name(method), level=level, labels=labels)
+def as_estimate(answer: Answer, method: Method, level: float, source: Rows | Summary) -> Estimate:
+    name = method_name(method)
+    return Estimate(*answer, method=name, level=level, labels=source.labels, axes=source.axes)
 
 
-def estimate_rows(rows: Rows, method: Method, level: float, on_invalid: OnInvalid) -> Estimate:
+def estimate_rows(rows: Rows, method: Method, level: float, on_invalid: OnInvalid, differentiable: bool | Soft = False) -> Estimate:
     level = checked_level(level)
-    answer = dispatch.estimate_rows(rows, as_estimator(method), level, should_raise(on_invalid))
-    return _as_estimate(answer, method, level, rows.labels)
+    estimator = softened(as_estimator(method), differentiable, from_values=True)
+    answer = dispatch.estimate_rows(rows, estimator, level, should_raise(on_invalid))
+    return as_estimate(answer, method, level, rows)
 
 
 def estimate(
@@ -49,8 +51,10 @@ def estimate(
     method: Method = "auto",
     *,
     axis: int = -1,
+    dim: Hashable | None = None,
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
 ) -> Estimate:
     """Estimate π0, the share of true null hypotheses, for each data set in `p`.
 
@@ -59,9 +63,12 @@ def estimate(
             dict of them, or a data frame with one data set per column. NaN is missing.
         method: a name in `pi0jax.METHODS`, or an estimator with your own options.
         axis: the axis of an array that runs over the p-values of one data set.
+        dim: the same by name, for an xarray `DataArray`.
         level: the confidence of `lower` and `upper`.
         on_invalid: "raise" stops at a value outside [0, 1]. "flag" gives that data set NaN and
             `Flag.INVALID`, which is also what happens under `jit` and `vmap`.
+        differentiable: smooth the bins and choices, so that gradients reach `p` and the method's
+            continuous options. A `Soft` sets how much.
 
     Returns:
         One entry per data set, as NumPy arrays for NumPy input and JAX arrays for JAX input.
@@ -70,7 +77,7 @@ def estimate(
     >>> print(estimate(p, "storey").pi0)
     0.8
     """
-    return estimate_rows(as_rows(p, axis), method, level, on_invalid)
+    return estimate_rows(as_rows(p, axis, dim), method, level, on_invalid, differentiable)
 
 
 def estimate_groups(
@@ -80,13 +87,14 @@ def estimate_groups(
     *,
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
 ) -> Estimate:
     """Estimate π0 for each group of a long table, where `groups` labels each p-value.
 
     Results are sorted by label, and `labels` holds them. Under `jit`, `p` may be traced but
     `groups` may not. The other arguments are those of `estimate`.
     """
-    return estimate_rows(Grouped(p, groups), method, level, on_invalid)
+    return estimate_rows(Grouped(p, groups), method, level, on_invalid, differentiable)
 
 
 def _count_based(method: Method) -> Estimator:
@@ -105,6 +113,7 @@ def estimate_counts(
     axis: int = -1,
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
 ) -> Estimate:
     """Estimate π0 from counts in equal-width bins on [0, 1], which run along `axis`.
 
@@ -121,6 +130,7 @@ def estimate_counts(
         if not bins.nearly_refines(needed):
             raise ValueError(_bins_advice(method_name(method), rows.length, needed))
 
+    estimator = softened(estimator, differentiable, from_values=False)
     array = rows.arrays[0]
     xp = array.__array_namespace__()
     wide = working_dtype(array.dtype) if array.dtype.kind not in "iub" else np.dtype(np.int64)
@@ -140,7 +150,7 @@ def estimate_counts(
                 f"counts must be finite and not negative, but bin {position}{where} "
                 f"has {values[position]}"
             )
-    return _as_estimate(answer, method, level, None)
+    return as_estimate(answer, method, level, rows)
 
 
 def _bins_advice(name: str, given: int, needed: Bins) -> str:
@@ -156,6 +166,7 @@ def summarize(
     method: Method = "auto",
     *,
     axis: int = -1,
+    dim: Hashable | None = None,
     groups: Any = None,
     on_invalid: OnInvalid = "raise",
 ) -> Summary:
@@ -168,10 +179,10 @@ def summarize(
     >>> print(estimate_summary(summarize(p[:300]) + summarize(p[300:])).n)
     1000
     """
-    rows = as_rows(p, axis) if groups is None else Grouped(p, groups)
+    rows = rows_or_groups(p, axis, dim, groups)
     extra_bins = _count_based(method).needs.extra_bins
     counters, largest = dispatch.summarize_rows(rows, extra_bins, should_raise(on_invalid))
-    return Summary(counters, largest, extra_bins, rows.labels)
+    return Summary(counters, largest, extra_bins, rows.labels, rows.axes)
 
 
 def estimate_summary(summary: Summary, method: Method = "auto", *, level: float = 0.95) -> Estimate:
@@ -185,4 +196,4 @@ def estimate_summary(summary: Summary, method: Method = "auto", *, level: float 
         (level, summary.extra_bins),
         [summary.counters, summary.largest],
     )
-    return _as_estimate(answer, method, level, summary.labels)
+    return as_estimate(answer, method, level, summary)

@@ -1,6 +1,6 @@
 """Small numerical tools that behave alike in float32 and float64, on every device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import NormalDist
 from typing import Any
@@ -24,6 +24,22 @@ def stable_numerics() -> Iterator[None]:
 def is_traced(tree: Any) -> bool:
     """Whether any leaf is being traced by `jit`, `vmap`, `grad` or their like."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def on_local_cpu(cpu: Callable[..., Any], otherwise: Callable[..., Any], *arrays: Array) -> Any:
+    """Call `cpu` when compiled for a CPU, unless it would gather rows that are spread over devices."""
+    mesh = jax.typeof(arrays[0]).sharding.mesh
+    if mesh.size > 1 and not mesh.are_all_axes_manual:
+        return otherwise(*arrays)
+    return jax.lax.platform_dependent(*arrays, cpu=cpu, default=otherwise)
+
+
+def scatter_by_row(function: Callable[..., Any], *arrays: Array) -> Any:
+    """Call a function that scatters one row. Under `vmap`, a CPU takes one row at a time.
+
+    A batched scatter first writes an index array several times the size of the data.
+    """
+    return on_local_cpu(jax.custom_batching.sequential_vmap(function), function, *arrays)
 
 
 def ratio(top: Any, bottom: Any, otherwise: Any = 0) -> Array:

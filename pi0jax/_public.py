@@ -18,6 +18,9 @@ from pi0jax._risk_table import RiskTable, risk_table
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.summary import Summary
+from pi0jax._estimators.one_step import OneStep
+from pi0jax._estimators.oracle import Oracle
+from pi0jax._summary.soft import Soft
 
 __all__ = [
     "METHODS",
@@ -39,4 +42,7 @@ __all__ = [
     "estimate_summary",
     "risk_table",
     "summarize",
+    "OneStep",
+    "Oracle",
+    "Soft",
 ]

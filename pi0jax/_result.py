@@ -1,7 +1,7 @@
 """The result of an estimate, and its forms for people and for pandas."""
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from pi0jax._flags import Flag
+from pi0jax._inputs.rows import Axes
 from pi0jax._numerics import is_traced
 from pi0jax._text_table import format_table
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_SHOWN = 10
+_NUMBERS = ("n", "pi0", "lower", "upper")
 
 
 class Estimate(eqx.Module):
@@ -28,6 +30,7 @@ class Estimate(eqx.Module):
         flags: bits of `Flag`.
         details: what else the method found, also with one entry per data set.
         labels: the keys, column names or groups of the input, if it had any.
+        axes: the name and the labels of each remaining dimension, if the input was an xarray.
     """
 
     pi0: Float[Array, " *batch"]
@@ -39,26 +42,31 @@ class Estimate(eqx.Module):
     method: str = eqx.field(static=True, default="")
     level: float = eqx.field(static=True, default=0.95)
     labels: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
+    axes: Axes | None = eqx.field(static=True, default=None)
 
     @property
     def all_flags(self) -> Flag:
         """Every flag that some data set has."""
         return Flag(int(np.bitwise_or.reduce(np.ravel(self.flags))))
 
-    def _label(self, row: int) -> Hashable:
-        shape = np.shape(self.pi0)
-        if self.labels is not None and len(shape) == 1:
-            return self.labels[row]
-        if len(shape) <= 1:
-            return row
-        *outer, last = map(int, np.unravel_index(row, shape))
-        return (*outer, last if self.labels is None else self.labels[last])
+    def _axis_labels(self) -> list[Sequence[Hashable]]:
+        axes: list[Sequence[Hashable]] = [range(size) for size in np.shape(self.pi0) or (1,)]
+        known = [labels for _, labels in self.axes or ()] or [self.labels or ()]
+        # Under the user's vmap, new axes come before those that have labels.
+        if list(map(len, known)) == list(np.shape(self.pi0)[-len(known) :]):
+            axes[-len(known) :] = known
+        return axes
 
-    def _records(self, rows: Any) -> Iterator[dict[str, Any]]:
-        columns = (np.ravel(x)[rows].tolist() for x in (self.n, self.pi0, self.lower, self.upper))
-        for row, *values, flags in zip(rows, *columns, np.ravel(self.flags)[rows], strict=True):
-            numbers = dict(zip(("n", "pi0", "lower", "upper"), values, strict=True))
-            yield {"dataset": self._label(row), **numbers, "flags": Flag(int(flags)).names}
+    def _records(self, rows: list[int]) -> Iterator[dict[str, Any]]:
+        axes = self._axis_labels()
+        indices = np.unravel_index(np.array(rows, int), [max(len(axis), 1) for axis in axes])
+        labels = [[axis[i] for i in index.tolist()] for axis, index in zip(axes, indices, strict=True)]
+        names = {bits: Flag(bits).names for bits in np.unique(self.flags).tolist()}
+        columns = [np.asarray(getattr(self, name)).ravel()[rows].tolist() for name in (*_NUMBERS, "flags")]
+        datasets = labels[0] if len(labels) == 1 else zip(*labels, strict=True)
+        for dataset, *values, flags in zip(datasets, *columns, strict=True):
+            numbers = dict(zip(_NUMBERS, values, strict=True))
+            yield {"dataset": dataset, **numbers, "flags": list(names[flags])}
 
     def to_records(self) -> list[dict[str, Any]]:
         """A dict per data set, with `dataset`, `n`, `pi0`, `lower`, `upper` and `flags` (names)."""
@@ -71,18 +79,26 @@ class Estimate(eqx.Module):
         except ImportError as error:
             raise ImportError("to_pandas needs pandas: pip install pandas") from error
 
-        shape = np.shape(self.pi0)
-        axes: list[Any] = [range(size) for size in shape or (1,)]
-        if self.labels is not None:
-            axes[-1] = list(self.labels)
+        axes, dims = self._axis_labels(), [name for name, _ in self.axes or ()]
         if len(axes) > 1:
-            index = pd.MultiIndex.from_product(axes)
+            index = pd.MultiIndex.from_product(axes, names=dims if len(dims) == len(axes) else None)
         else:
-            index = pd.Index(axes[0], name="dataset", tupleize_cols=False)
+            index = pd.Index(axes[0], name=dims[0] if dims else "dataset", tupleize_cols=False)
         kinds, kind = np.unique(np.ravel(self.flags), return_inverse=True)
         names = np.array(["|".join(Flag(int(bits)).names) for bits in kinds], object)
-        numbers = {name: np.ravel(getattr(self, name)) for name in ("n", "pi0", "lower", "upper")}
+        numbers = {name: np.ravel(getattr(self, name)) for name in _NUMBERS}
         return pd.DataFrame({**numbers, "flags": names[kind]}, index=index)
+
+    def to_xarray(self) -> Any:
+        """An `xarray.Dataset` on the dimensions that remain of the input. Flags stay as bits."""
+        import xarray as xr
+
+        axes = self._axis_labels()[: np.ndim(self.pi0)]
+        plain = ["dataset"] if len(axes) == 1 else [f"dim_{i}" for i in range(len(axes))]
+        dims = [name for name, _ in self.axes or ()] or plain
+        variables = {name: (dims, np.asarray(getattr(self, name))) for name in (*_NUMBERS, "flags")}
+        coords = {dim: list(labels) for dim, labels in zip(dims, axes, strict=True)}
+        return xr.Dataset(variables, coords, {"method": self.method, "level": self.level})
 
     def __repr__(self) -> str:
         arrays = (self.pi0, self.lower, self.upper, self.n, self.flags)

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from pi0jax._estimate import OnInvalid, estimate
-from pi0jax._estimators.base import Estimator, Fit
+from pi0jax._estimators.base import Fit, Wrapper
 from pi0jax._estimators.celisse_robin import CelisseRobin
 from pi0jax._estimators.names import Method, as_estimator
-from pi0jax._summary.sample import Needs, Sample
+from pi0jax._summary.sample import Sample
 
 
 class RiskTable(eqx.Module):
@@ -33,19 +33,11 @@ class RiskTable(eqx.Module):
     height: Float[Array, "*batch partitions"]
 
 
-class _EveryRisk(Estimator):
-    selector: CelisseRobin
-
-    @property
-    def needs(self) -> Needs:
-        return self.selector.needs
-
-    @property
-    def workspace(self) -> int:
-        return self.selector.workspace
+class _EveryRisk(Wrapper):
+    inner: CelisseRobin
 
     def __call__(self, sample: Sample, level: float) -> Fit:
-        common, excess, held_out, height = self.selector.risks(sample)
+        common, excess, held_out, height = self.inner.risks(sample)
         columns = held_out.astype(int), common + excess, excess - excess.min(), height
         return Fit(height[0], details=columns)
 

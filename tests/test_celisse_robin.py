@@ -122,7 +122,7 @@ def test_ties_go_to_the_widest_bin():
     [
         ({"min_level": 4, "max_level": 3}, "min_level <= max_level"),
         ({"min_level": 1, "max_level": 1}, "at least 3 bins"),
-        ({"family": "tails"}, "tail or interval"),
+        ({"family": "tails"}, "'tail' or 'interval'"),
         ({"bins": [0, 4]}, "bins must be from 1"),
         ({"max_level": 14, "family": "interval"}, "too many partitions"),
     ],

@@ -23,8 +23,8 @@ def _in_host_memory(array: Any) -> bool:
         return True
     if isinstance(array, jax.core.Tracer):
         return False
-    device, *others = array.sharding.device_set
-    return device.platform == "cpu" and not others
+    devices: Any = array.sharding.device_set
+    return [device.platform for device in devices] == ["cpu"]
 
 
 def runs_on_host(rows: Rows) -> bool:
@@ -34,15 +34,18 @@ def runs_on_host(rows: Rows) -> bool:
     return not isinstance(rows, Dense) and not is_traced(rows.arrays)
 
 
-def like_input(result: Any, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
-    """Reshape flat NumPy results, and hand them to JAX if some input was a JAX array."""
+def like_input(result: Any, inputs: Sequence[Any]) -> Any:
+    """Hand NumPy results to JAX if some input was a JAX array."""
     source = next((array for array in inputs if isinstance(array, jax.Array)), None)
     if source is None:
-        return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:])[()], result)
-    result = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), result)
+        return result
     device, *others = source.sharding.device_set
     with jax.core.eval_context():
         return jax.device_put(result, device if source.committed and not others else None)
+
+
+def _shaped(flat: Any, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
+    return like_input(jax.tree.map(lambda x: x.reshape(shape + x.shape[1:])[()], flat), inputs)
 
 
 def _in_result_order(result: Any, rows: Rows) -> Any:
@@ -53,7 +56,7 @@ def _in_result_order(result: Any, rows: Rows) -> Any:
 def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer:
     if runs_on_host(rows) and not is_traced(estimator):
         flat = host.estimate_rows(rows, estimator, level, raising)
-        return like_input(_in_result_order(flat, rows), rows.shape, rows.arrays)
+        return _shaped(_in_result_order(flat, rows), rows.shape, rows.arrays)
     result = traced.apply(traced.estimate_dense, rows, estimator, level)
     if raising and not is_traced(result) and result.flags.is_fully_addressable:
         raise_if_invalid(rows, np.ravel(result.flags) & Flag.INVALID != 0)
@@ -64,7 +67,7 @@ def summarize_rows(rows: Rows, extra_bins: tuple[Bins, ...], raising: bool) -> t
     """The array fields of a `Summary`."""
     if runs_on_host(rows):
         flat = host.concatenate(list(host.summaries(rows, extra_bins, raising)))
-        return like_input(_in_result_order(flat, rows), rows.shape, rows.arrays)
+        return _shaped(_in_result_order(flat, rows), rows.shape, rows.arrays)
     counters, largest = result = traced.apply(traced.count, rows, extra_bins)
     if raising and not is_traced(counters) and largest.is_fully_addressable:
         raise_if_invalid(rows, np.isinf(np.ravel(largest)))
@@ -96,4 +99,4 @@ def estimate_summarized(
         return _map_traced(function, estimator, options, arrays)
     shape = arrays[0].shape[:-1]
     flat = [np.asarray(a).reshape(int(np.prod(shape)), *a.shape[len(shape) :]) for a in arrays]
-    return like_input(host.map_rows(function, estimator, options, flat), shape, arrays)
+    return _shaped(host.map_rows(function, estimator, options, flat), shape, arrays)

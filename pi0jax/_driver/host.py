@@ -12,7 +12,7 @@ from pi0jax._driver.finish import Answer, answer_from_summary
 from pi0jax._driver.tiles import BLOCK_VALUES, count_runs
 from pi0jax._driver.validation import raise_if_invalid
 from pi0jax._estimators.base import Estimator
-from pi0jax._inputs.rows import Block, Rows
+from pi0jax._inputs.rows import SHORTEST_PADDED, Block, Rows
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.summary import counter_count
 
@@ -65,25 +65,17 @@ def _map_chunk(static: tuple[Any, ...], weights: list[Any], *arrays: jax.Array) 
 _compiled_chunk = cpu_jit(_map_chunk, static_argnums=0)
 
 
-def map_rows(
-    function: RowFunction,
-    estimator: Estimator,
-    options: tuple[Hashable, ...],
-    arrays: Sequence[np.ndarray],
-) -> Answer:
-    """Apply `function` to each row of the arrays, in chunks of a few fixed sizes."""
+def _chunk_runner(
+    function: RowFunction, estimator: Estimator, options: tuple[Hashable, ...]
+) -> Callable[[int, Sequence[np.ndarray]], Answer]:
+    """A function that pads a chunk of rows to a given count, and applies `function` to each."""
     # Python scalars stay concrete, as under `equinox.filter_jit`, which costs 100 µs a call.
     leaves, structure = jax.tree.flatten(estimator)
     weights = [leaf if hasattr(leaf, "shape") else None for leaf in leaves]
     scalars = tuple(None if hasattr(leaf, "shape") else leaf for leaf in leaves)
     static = (function, structure, scalars, options)
 
-    count = len(arrays[0])
-    size = _FEW_ROWS if count <= 8 * _FEW_ROWS else _MANY_ROWS
-    size = min(size, max(_WORKSPACE_PER_CALL // estimator.workspace, 1))
-
-    def run(start: int) -> Answer:
-        chunk = [array[start : start + size] for array in arrays]
+    def run(size: int, chunk: Sequence[np.ndarray]) -> Answer:
         used = len(chunk[0])
         if used < size:
             chunk = [
@@ -92,15 +84,57 @@ def map_rows(
         result = _compiled_chunk(static, weights, *chunk)
         return jax.tree.map(lambda x: np.asarray(x)[:used].copy(), result)
 
-    return concatenate(list(run_all(partial(run, s) for s in range(0, max(count, 1), size))))
+    return run
+
+
+def _chunk_size(count: int, workspace: int) -> int:
+    size = _FEW_ROWS if count <= 8 * _FEW_ROWS else _MANY_ROWS
+    return min(size, max(_WORKSPACE_PER_CALL // workspace, 1))
+
+
+def map_rows(
+    function: RowFunction,
+    estimator: Estimator,
+    options: tuple[Hashable, ...],
+    arrays: Sequence[np.ndarray],
+) -> Answer:
+    """Apply `function` to each row of the arrays, in chunks of a few fixed sizes."""
+    run, count = _chunk_runner(function, estimator, options), len(arrays[0])
+    size = _chunk_size(count, estimator.workspace)
+    chunks = ([a[start : start + size] for a in arrays] for start in range(0, max(count, 1), size))
+    return concatenate(list(run_all(partial(run, size, chunk) for chunk in chunks)))
+
+
+def _estimate_from_values(
+    rows: Rows, estimator: Estimator, level: float, fields: Sequence[np.ndarray]
+) -> Answer:
+    """Give the estimator whole rows beside their summaries, padded to powers of two."""
+    needs = estimator.needs
+    run = _chunk_runner(answer_from_summary, estimator, (level, needs.extra_bins))
+
+    def read_and_run(size: int, chosen: np.ndarray, width: int) -> Answer:
+        longest = int(rows.lengths[chosen].max(initial=0))
+        values = rows.padded(chosen, width) if len(chosen) else np.empty((0, width), rows.dtype)
+        if needs.sorted:
+            values[:, :longest].sort()
+        return run(size, [*(field[chosen] for field in fields), values])
+
+    tasks, classes = [], rows.by_length(1) or [np.arange(0)]
+    for members in classes:
+        longest = int(rows.lengths[members].max(initial=1))
+        width = max(1 << max(longest - 1, 0).bit_length(), SHORTEST_PADDED)
+        size = _chunk_size(len(members), estimator.workspace + 2 * width)
+        starts = range(0, max(len(members), 1), size)
+        tasks += [partial(read_and_run, size, members[i : i + size], width) for i in starts]
+    order = np.argsort(np.concatenate(classes))
+    return jax.tree.map(lambda x: x[order], concatenate(list(run_all(tasks))))
 
 
 def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer:
     """One entry per row, in the order of reading."""
-    extra_bins = estimator.needs.extra_bins
-    return concatenate(
-        [
-            map_rows(answer_from_summary, estimator, (level, extra_bins), fields)
-            for fields in summaries(rows, extra_bins, raising)
-        ]
-    )
+    needs = estimator.needs
+    options = (level, needs.extra_bins)
+    batches = summaries(rows, options[1], raising)
+    if needs.values:
+        return _estimate_from_values(rows, estimator, level, concatenate(list(batches)))
+    return concatenate([map_rows(answer_from_summary, estimator, options, b) for b in batches])

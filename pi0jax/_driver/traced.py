@@ -1,7 +1,7 @@
 """The driver for p-values that are traced, or that live on accelerators or several devices."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pi0jax._driver import sorting
 from pi0jax._driver.finish import Answer, answer_from_summary
 from pi0jax._estimators.base import Estimator
 from pi0jax._inputs.arrays import as_traceable
@@ -18,22 +19,10 @@ from pi0jax._inputs.rows import Dense, Rows, Uneven
 from pi0jax._numerics import stable_numerics
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.counting import count_rows
+from pi0jax._summary.soft import without_gradient
 
 _WORKSPACE_AT_ONCE = {"cpu": 2**22, "accelerator": 2**28}
-_SHORTEST_PADDED = 256
-
-
-@jax.custom_jvp
-def _without_gradient(values: Array) -> Array:
-    return values
-
-
-@_without_gradient.defjvp
-def _refuse_gradient(primals: Any, tangents: Any) -> Any:
-    raise TypeError(
-        "counts have no gradient in the p-values. Pass differentiable=True for a smooth "
-        "estimate, or apply jax.lax.stop_gradient to the input to hold π0 constant."
-    )
+_LENGTHS_PER_OCTAVE = 0.5
 
 
 def count(values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...]) -> tuple[Array, Array]:
@@ -43,7 +32,7 @@ def count(values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...]) -> tupl
             "a data set on a device can hold at most 2**31 − 1 values; pass a NumPy array"
         )
     with stable_numerics():
-        return count_rows(_without_gradient(values), extra_bins)
+        return count_rows(without_gradient(values), extra_bins)
 
 
 def map_rows(
@@ -83,10 +72,17 @@ def map_rows(
 
 def estimate_dense(values: Float[Array, "*rows n"], estimator: Estimator, level: float) -> Answer:
     needs = estimator.needs
-    fields: tuple[Array, ...] = count(values, needs.extra_bins)
+    counted = jax.lax.stop_gradient(values) if needs.gradient else values
+    fields: tuple[Array, ...] = count(counted, needs.extra_bins)
     workspace = estimator.workspace
     if needs.values:
-        fields, workspace = (*fields, values), workspace + values.shape[-1]
+        if needs.sorted:
+            values = jnp.sort(values) if needs.gradient else sorting.sort(values)
+        if values.shape[-1] == 0:
+            values = jnp.full((*values.shape[:-1], 1), jnp.nan, values.dtype)
+        fields, workspace = (*fields, values), workspace + 8 * values.shape[-1]
+    if needs.gradient:
+        workspace = 0  # a loop would only add copies: the gradient is as large as the input
     finish = partial(answer_from_summary, estimator, level, needs.extra_bins)
     return map_rows(finish, fields, values.shape[:-1], workspace)
 
@@ -110,20 +106,15 @@ def _along(function: Callable[..., Any], array: Array, axis: int, *options: Any)
     return with_any_sharding(lambda rows: function(rows, *options), values)
 
 
-def _by_length(function: Callable[..., Any], rows: Uneven, *options: Any) -> Any:
-    """Pad rows to powers of four, so that one long row does not lengthen all the others."""
+def padded_tables(rows: Uneven) -> Iterator[tuple[np.ndarray, Array, Array]]:
+    """Rows of like length, the place of their entries in `rows.end_to_end()`, and their values."""
     values, lengths = rows.end_to_end(), rows.lengths
-    rank = np.ceil(np.log2(np.maximum(lengths / _SHORTEST_PADDED, 1)) / 2)
-    members = [np.flatnonzero(rank == r) for r in np.unique(rank)]
-    padded = jnp.append(values, jnp.nan)
-    parts = []
-    for chosen in members:
+    padded = jnp.append(values, jnp.full(1, jnp.nan, values.dtype))
+    for chosen in rows.by_length(_LENGTHS_PER_OCTAVE):
         offsets = jnp.arange(lengths[chosen].max())[None, :]
         inside = offsets < lengths[chosen, None]
-        table = padded[jnp.where(inside, rows.bounds[chosen, None] + offsets, len(values))]
-        parts.append(_along(function, table, -1, *options))
-    order = np.argsort(np.concatenate(members))
-    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[order], *parts)
+        index = jnp.where(inside, rows.bounds[chosen, None] + offsets, len(values))
+        yield chosen, index, padded[index]
 
 
 def apply(function: Callable[..., Any], rows: Rows, *options: Any) -> Any:
@@ -133,4 +124,7 @@ def apply(function: Callable[..., Any], rows: Rows, *options: Any) -> Any:
     assert isinstance(rows, Uneven)
     if len(rows) == 0:
         return _along(function, jnp.zeros((0, 0)), -1, *options)
-    return _by_length(function, rows, *options)
+    members, _, tables = zip(*padded_tables(rows), strict=True)
+    parts = [_along(function, table, -1, *options) for table in tables]
+    order = np.argsort(np.concatenate(members))
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[order], *parts)

@@ -1,14 +1,12 @@
 """What every estimator has in common."""
 
 import abc
-from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pi0jax._numerics import is_traced
 from pi0jax._summary.sample import Needs, Sample
 
 
@@ -45,17 +43,25 @@ class Estimator(eqx.Module):
         """Roughly how many numbers one data set keeps live; it sets how many run at once."""
         return 256 + 4 * sum(map(len, self.needs.bins))
 
+    @property
+    def smooth(self) -> bool:
+        """Whether soft counts give it a useful gradient."""
+        return True
+
     def for_counts(self, bins: int) -> "Estimator":
         """The estimator to run on this many equal bins. Override to adapt to what is given."""
         return self
 
 
-def real_option(value: Any) -> Any:
-    """A continuous option as a Python float, unless it is being traced or differentiated."""
-    return value if is_traced(value) else float(value)
+class Wrapper(Estimator):
+    """An estimator that reads the same summary as another."""
 
+    inner: eqx.AbstractVar[Estimator]
 
-def check_option(name: str, value: Any, holds: Callable[[Any], bool], rule: str) -> None:
-    """Refuse an option that breaks its rule. A traced one cannot be checked."""
-    if not is_traced(value) and not holds(value):
-        raise ValueError(f"{name} must be {rule}, got {value!r}")
+    @property
+    def needs(self) -> Needs:
+        return self.inner.needs
+
+    @property
+    def workspace(self) -> int:
+        return self.inner.workspace

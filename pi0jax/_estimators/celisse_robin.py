@@ -4,11 +4,12 @@ import operator
 from collections.abc import Iterable
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pi0jax._estimators.base import Estimator, Fit, check_option
+from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.leave_p_out import Risks, leave_p_out_risks
 from pi0jax._estimators.partitions import (
     MOST_TABLE_ENTRIES,
@@ -17,6 +18,7 @@ from pi0jax._estimators.partitions import (
     list_partitions,
     table_entries,
 )
+from pi0jax._options import check_choice
 from pi0jax._summary.sample import Needs, Sample
 
 _HIGHEST_LEVEL = 16
@@ -58,7 +60,7 @@ class CelisseRobin(Estimator):
     bins: tuple[int, ...] | None = eqx.field(default=None, static=True, converter=_rising_sizes)
 
     def __check_init__(self) -> None:
-        check_option("family", self.family, ("tail", "interval").__contains__, "tail or interval")
+        check_choice("family", self.family, "tail", "interval")
         if not 0 <= self.min_level <= self.max_level <= _HIGHEST_LEVEL:
             raise ValueError(
                 f"levels must satisfy 0 <= min_level <= max_level <= {_HIGHEST_LEVEL}, "
@@ -97,7 +99,8 @@ class CelisseRobin(Estimator):
         return 256 + 8 * table_entries(self._sizes, self.family)
 
     def risks(self, sample: Sample) -> Risks:
-        return leave_p_out_risks(sample.counts(self.partitions.cells), self.partitions)
+        counts = sample.counts(self.partitions.cells)
+        return leave_p_out_risks(counts, self.partitions, whole_p=sample.soft is None)
 
     def __call__(self, sample: Sample, level: float) -> Fit:
         risks, partitions = self.risks(sample), self.partitions
@@ -110,5 +113,8 @@ class CelisseRobin(Estimator):
         table = np.stack([partitions.bins, partitions.start, partitions.stop], axis=1)
         bins, start, stop = jnp.asarray(table)[best]
         held_out, excess, height = risks.held_out[best], risks.excess[best], risks.height[best]
+        if sample.soft is not None:
+            gaps = sample.n * (risks.excess - jax.lax.stop_gradient(excess))
+            height = jax.nn.softmax(-gaps / sample.soft.temperature, where=~repeat) @ risks.height
         details = ChosenPartition(bins, start, stop, held_out.astype(int), risks.common + excess)
         return Fit(height, details=details)

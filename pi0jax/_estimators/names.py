@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.celisse_robin import CelisseRobin
+from pi0jax._estimators.one_step import OneStep
 from pi0jax._estimators.storey import Storey
 
 Method = str | Estimator
@@ -13,6 +14,7 @@ METHODS: MappingProxyType[str, Estimator] = MappingProxyType(
     {
         "auto": CelisseRobin(),
         "celisse_robin": CelisseRobin(),
+        "one_step": OneStep(),
         "storey": Storey(),
     }
 )

@@ -3,8 +3,9 @@
 import equinox as eqx
 from jaxtyping import Array, Float
 
-from pi0jax._estimators.base import Estimator, Fit, check_option, real_option
+from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._numerics import normal_multiplier, ratio, safe_sqrt
+from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample, needs_threshold
 
 

@@ -24,7 +24,7 @@ def as_array(values: Any, what: str = "p-values") -> Any:
         kind = "text" if dtype.kind in "UST" else dtype
         raise TypeError(f"{what} must be real numbers, got {kind}")
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(working_dtype(dtype)).filled(np.nan)
+        values = np.ma.filled(values.astype(working_dtype(dtype)), np.nan)
     return values if isinstance(values, jax.Array) else np.asarray(values)
 
 

@@ -1,6 +1,7 @@
 """Recognise the kinds of input that `estimate` takes."""
 
-from collections.abc import Iterator, Mapping, Set, ValuesView
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set, ValuesView
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
+from pi0jax._inputs.groups import Grouped
 from pi0jax._inputs.rows import Dense, Ragged, Rows
 
 
@@ -24,28 +26,65 @@ def _is_ragged(p: Any) -> bool:
     return _depth(p[0]) == 1
 
 
-def as_rows(p: Any, axis: int = -1) -> Rows:
+def _labelled(p: Mapping[Hashable, Any]) -> Ragged:
+    vectors = [as_array(values, f"the p-values of {key!r}") for key, values in p.items()]
+    return Ragged(vectors, tuple(p))
+
+
+def _each_restored(originals: Iterable[Any], results: list[Any]) -> list[Any]:
+    return [frames.restorer(p)(result) for p, result in zip(originals, results, strict=True)]
+
+
+def _from_xarray(p: Any, axis: int, dim: Hashable | None) -> Dense:
+    if dim is not None and dim not in p.dims:
+        raise ValueError(f"dim must be one of {p.dims}, got {dim!r}")
+    rows = Dense(as_array(p.data), axis if dim is None else p.get_axis_num(dim))
+    others = [name for position, name in enumerate(p.dims) if position != rows.axis]
+    rows.axes = tuple((name, tuple(p[name].to_index())) for name in others)
+    rows.labels = rows.axes[0][1] if len(others) == 1 else None
+    rows.restore = frames.restorer(p)
+    return rows
+
+
+def as_rows(p: Any, axis: int = -1, dim: Hashable | None = None) -> Rows:
     """An array, a list of vectors, a dict of them, or a data frame of one data set per column."""
-    if type(p) is np.ndarray and p.dtype.kind == "f":
+    if type(p) is np.ndarray and p.dtype.kind == "f" and dim is None:
         return Dense(p, axis)
+    if frames.is_xarray(p):
+        return _from_xarray(p, axis, dim)
+    if dim is not None:
+        raise TypeError("dim names a dimension of an xarray DataArray; use axis for other arrays")
     if isinstance(p, str | PathLike):
         raise TypeError("p must hold p-values, not a path; the pi0jax command reads files")
     if isinstance(p, Iterator | Set | ValuesView):
         p = list(p)
+
+    rows: Rows
     if frames.is_frame(p):
         if axis not in (-1, 0):
             raise ValueError("a data frame holds one data set per column; transpose it for rows")
-        p, axis = frames.frame_columns(p), -1
+        columns = frames.frame_columns(p)
+        rows = _labelled(columns)
+        rows.restore = frames.frame_restorer(p, list(columns))
+        return rows
     if isinstance(p, Mapping):
         if axis != -1:
             raise ValueError(f"axis={axis} does not apply to a dict of data sets")
-        vectors = [as_array(values, f"the p-values of {key!r}") for key, values in p.items()]
-        return Ragged(vectors, tuple(p))
+        rows = _labelled(p)
+        rows.restore = lambda parts: dict(zip(p, _each_restored(p.values(), parts), strict=True))
+        return rows
     if _is_ragged(p):
         rows = Ragged([as_array(v, f"the p-values of data set {i}") for i, v in enumerate(p)], None)
+        rows.restore = partial(_each_restored, p)
         if axis in (-1, 1):
             return rows
         if len(set(rows.lengths)) > 1:
             raise ValueError(f"axis={axis} does not apply to data sets of unequal length")
         p = rows.arrays
-    return Dense(as_array(p), axis)
+    rows = Dense(as_array(p), axis)
+    rows.restore = frames.restorer(p)
+    return rows
+
+
+def rows_or_groups(p: Any, axis: int, dim: Hashable | None, groups: Any) -> Rows:
+    return as_rows(p, axis, dim) if groups is None else Grouped(p, groups)

@@ -1,20 +1,35 @@
-"""Data frames and series of any library that narwhals knows."""
+"""Labelled containers: frames and series of any library that narwhals knows, and xarray."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 _LIBRARIES = {"pandas", "polars", "pyarrow", "narwhals", "modin", "cudf"}
+Restore = Callable[[Any], Any]
+
+
+def _comes_from(native: Any, libraries: set[str]) -> bool:
+    # Checking the module spares plain arrays the import.
+    return any(cls.__module__.partition(".")[0] in libraries for cls in type(native).__mro__)
 
 
 def _wrap(native: Any) -> Any:
-    # Checking the module first spares plain arrays the import.
-    if not any(cls.__module__.partition(".")[0] in _LIBRARIES for cls in type(native).__mro__):
+    if not _comes_from(native, _LIBRARIES):
         return None
     import narwhals as nw
 
-    return nw.from_native(native, pass_through=True, eager_only=True, allow_series=True)
+    if _comes_from(native, {"pyarrow"}) and not hasattr(native, "num_chunks"):
+        import pyarrow as pa
+
+        if isinstance(native, pa.Array):
+            native = pa.chunked_array([native])
+        elif isinstance(native, pa.RecordBatch):
+            native = pa.table(native)
+    wrapped = nw.from_native(native, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        raise TypeError("got a lazy frame; collect it first")
+    return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
 
 
 def is_frame(native: Any) -> bool:
@@ -25,11 +40,101 @@ def is_series(native: Any) -> bool:
     return hasattr(_wrap(native), "is_null")
 
 
+def is_xarray(native: Any) -> bool:
+    return _comes_from(native, {"xarray"}) and hasattr(native, "get_axis_num")
+
+
+def _values(series: Any) -> np.ndarray:
+    values = np.asarray(series.to_numpy())
+    if values.dtype == object and series.null_count():
+        values = np.where(series.is_null().to_numpy(), None, values)  # type: ignore[call-overload]
+    return values
+
+
 def series_values(native: Any) -> np.ndarray:
     """The entries of a series, with NaN or None for missing ones."""
-    return np.asarray(_wrap(native).to_numpy())
+    return _values(_wrap(native))
+
+
+def series_codes(native: Any) -> tuple[list[Any], np.ndarray] | None:
+    """For a series of text without gaps, its distinct entries and each entry's number.
+
+    The frame's own library does this many times faster than a loop over Python strings.
+    """
+    series = _wrap(native)
+    if series is None or series.dtype.is_numeric() or series.null_count() or not len(series):
+        return None
+    if hasattr(native, "factorize"):
+        codes, distinct = native.factorize()
+        return list(distinct), codes
+    coded = series.to_arrow()
+    coded = coded if hasattr(coded, "dictionary") else coded.dictionary_encode()
+    used, codes = np.zeros(len(coded.dictionary), bool), np.from_dlpack(coded.indices)
+    used[codes] = True
+    return coded.dictionary.filter(used).to_pylist(), (np.cumsum(used, dtype=np.int32) - 1)[codes]
 
 
 def frame_columns(native: Any) -> dict[Hashable, np.ndarray]:
-    """Each column by name."""
-    return {column.name: column.to_numpy() for column in _wrap(native).iter_columns()}
+    """The columns that are not text, by name. Text is taken to identify the rows."""
+    import narwhals as nw
+
+    def is_text(column: Any) -> bool:
+        return column.dtype in (nw.String, nw.Categorical, nw.Enum)
+
+    columns = {}
+    for column in _wrap(native).iter_columns():
+        if not is_text(column):
+            columns[column.name] = _values(column)
+        elif _mostly_numbers(column.drop_nulls().head(100).to_list()):
+            raise TypeError(f"column {column.name!r} holds numbers as text; convert or drop it")
+    return columns
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    def is_fraction(cell: str) -> bool:
+        try:
+            return 0 <= float(str(cell).replace(",", ".")) <= 1
+        except ValueError:
+            return False
+
+    return 2 * sum(map(is_fraction, cells)) > len(cells)
+
+
+def _new_series(like: Any, name: Any, values: np.ndarray, nulls: np.ndarray) -> Any:
+    import narwhals as nw
+
+    series = nw.new_series(name, values, backend=like.implementation)
+    if like.implementation.is_pandas_like():
+        return nw.from_native(series.to_native().set_axis(like.to_native().index), series_only=True)
+    return series.scatter(np.flatnonzero(nulls).tolist(), None) if nulls.any() else series
+
+
+def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
+    """A function that replaces these columns of a copy of the frame."""
+    frame = _wrap(native)
+
+    def restore(columns: Sequence[np.ndarray]) -> Any:
+        if frame.implementation.is_pandas_like():
+            result = native.copy()
+            for name, values in zip(names, columns, strict=True):
+                result[name] = values
+            return result
+        new = [
+            _new_series(frame, name, values, frame[name].is_null().to_numpy())
+            for name, values in zip(names, columns, strict=True)
+        ]
+        return frame.with_columns(new).to_native()
+
+    return restore
+
+
+def restorer(native: Any) -> Restore:
+    """A function that gives an array the labels of a series, masked array or xarray."""
+    if isinstance(native, np.ma.MaskedArray):
+        return lambda values: np.ma.array(values, mask=np.ma.getmaskarray(native).copy())
+    if is_xarray(native):
+        return lambda values: native.copy(deep=False, data=values)
+    if not is_series(native):
+        return lambda values: values
+    like = _wrap(native)
+    return lambda values: _new_series(like, like.name, values, like.is_null().to_numpy()).to_native()

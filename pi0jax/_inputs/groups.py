@@ -1,7 +1,6 @@
 """Long format: one vector of p-values and a group label for each."""
 
 import contextlib
-from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -34,7 +33,7 @@ def _is_missing(label: Any) -> bool:
         return True
 
 
-def _factorize(labels: np.ndarray) -> tuple[list[Hashable], np.ndarray]:
+def _factorize(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """The distinct labels, and the number of each label among them."""
     if labels.dtype.kind in "iu" and labels.size and 0 <= labels.min() <= labels.max() < 2**22:
         present = np.zeros(int(labels.max()) + 1, bool)
@@ -63,7 +62,8 @@ class Grouped(Uneven):
     """
 
     def __init__(self, p: Any, groups: Any) -> None:
-        values, labels = as_array(p), _label_array(groups)
+        coded = frames.series_codes(groups)
+        values, labels = as_array(p), coded[1] if coded else _label_array(groups)
         if values.ndim != 1 or labels.shape != values.shape:
             raise ValueError(
                 "p and groups must be one-dimensional and of the same length, "
@@ -73,6 +73,8 @@ class Grouped(Uneven):
         starts = _run_starts(labels)
         in_runs = 2 * len(starts) <= len(labels)
         distinct, codes = _factorize(labels[starts] if in_runs else labels)
+        if coded:
+            distinct = [coded[0][code] for code in distinct]
         for code, label in enumerate(distinct):
             if _is_missing(label):
                 first = np.argmax(codes == code)
@@ -81,6 +83,7 @@ class Grouped(Uneven):
                 )
 
         self.arrays, self.shape = (values,), (len(distinct),)
+        self.restore = frames.restorer(p)
         self.order: np.ndarray | None = None
         if in_runs and len(starts) == len(distinct):
             self.bounds = np.append(starts, len(labels))
@@ -104,6 +107,13 @@ class Grouped(Uneven):
     def end_to_end(self) -> jax.Array:
         values = as_traceable(self.arrays[0])
         return values if self.order is None else values[self.order]
+
+    def in_input_form(self, flat: Any) -> Any:
+        if self.order is None:
+            return self.restore(flat)
+        back = np.empty_like(self.order)
+        back[self.order] = np.arange(len(back))
+        return self.restore(flat[back])
 
     def position(self, row: int, index: int) -> int:
         offset = self.bounds[row] + index

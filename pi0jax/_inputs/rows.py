@@ -16,6 +16,9 @@ from pi0jax._inputs.arrays import as_traceable, working_dtype
 _BLOCK_ROWS = 4096
 _VIEWED_PER_COPIED = 4
 _STRIDED_ROWS = 1024
+SHORTEST_PADDED = 256
+
+Axes = tuple[tuple[Hashable, tuple[Hashable, ...]], ...]
 
 
 class Runs(NamedTuple):
@@ -37,13 +40,17 @@ class Rows(abc.ABC):
         arrays: the user's arrays, NumPy or JAX.
         shape: the batch shape of a result.
         labels: a label for each entry of a result, if the input had any.
+        axes: the name and the labels of each batch axis of an xarray.
         result_order: for each entry of a result its row, where the two orders differ.
+        restore: puts an array, or a list of vectors, into the container that the input came in.
     """
 
     arrays: Sequence[Any]
     shape: tuple[int, ...]
     labels: tuple[Hashable, ...] | None = None
+    axes: Axes | None = None
     result_order: np.ndarray | None = None
+    restore: Callable[[Any], Any] = staticmethod(lambda result: result)
 
     def __len__(self) -> int:
         return math.prod(self.shape)
@@ -64,11 +71,28 @@ class Rows(abc.ABC):
 
     @abc.abstractmethod
     def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
-        """Blocks that together hold rows `start` to `stop − 1`, and copy at most `size` values each."""
+        """Blocks that hold rows `start` to `stop − 1`, and copy at most `size` values each."""
 
     @abc.abstractmethod
     def row(self, row: int) -> np.ndarray:
         """The values of one row."""
+
+    @abc.abstractmethod
+    def in_input_form(self, flat: Any) -> Any:
+        """One result per value, given for the rows end to end, in the form of the input."""
+
+    def padded(self, chosen: np.ndarray, width: int) -> np.ndarray:
+        """A copy of the chosen rows, filled up with NaN."""
+        table = np.full((len(chosen), width), np.nan, self.dtype)
+        for target, row in zip(table, chosen.tolist(), strict=True):
+            values = self.row(row)
+            target[: len(values)] = values
+        return table
+
+    def by_length(self, per_octave: float) -> list[np.ndarray]:
+        """The rows in classes of like length, so that one long row does not lengthen all."""
+        rank = np.ceil(per_octave * np.log2(np.maximum(self.lengths / SHORTEST_PADDED, 1)))
+        return [np.flatnonzero(rank == r) for r in np.unique(rank)]
 
     def position(self, row: int, index: int) -> int:
         """Where the user finds entry `index` of a row."""
@@ -140,11 +164,14 @@ class Dense(Rows):
             for left in range(0, self.length, width):
                 yield partial(self._copy, top, bottom, slice(left, left + width))
 
-    def _copy(self, top: int, bottom: int, columns: slice) -> Runs:
+    def _block(self, top: int, bottom: int, columns: slice) -> np.ndarray:
         if self._table.ndim == 2:
-            block = self._table[top:bottom, columns]
-        else:
-            block = self._table[*np.unravel_index(np.arange(top, bottom), self.shape), columns]
+            return self._table[top:bottom, columns]
+        index: Any = (*np.unravel_index(np.arange(top, bottom), self.shape), columns)
+        return self._table[index]
+
+    def _copy(self, top: int, bottom: int, columns: slice) -> Runs:
+        block = self._block(top, bottom, columns)
         values = np.empty(block.shape, self.dtype)
         # A transposition stays in the cache if it takes a few columns at a time.
         step = (
@@ -157,13 +184,24 @@ class Dense(Rows):
     def row(self, row: int) -> np.ndarray:
         return self._table[np.unravel_index(row, self._table.shape[:-1])]
 
+    def padded(self, chosen: np.ndarray, width: int) -> np.ndarray:
+        table = np.empty((len(chosen), width), self.dtype)
+        # All rows are in one class of length, so the chosen ones are consecutive.
+        table[:, : self.length] = self._block(chosen[0], chosen[-1] + 1, slice(None))
+        table[:, self.length :] = np.nan
+        return table
+
+    def in_input_form(self, flat: Any) -> Any:
+        table = flat.reshape(*self.shape, self.length)
+        return self.restore(table.__array_namespace__().moveaxis(table, -1, self.axis))
+
 
 class Uneven(Rows):
     """Rows of any lengths, read as if they lay end to end."""
 
     bounds: np.ndarray
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         return np.diff(self.bounds)
 
@@ -198,7 +236,7 @@ class Ragged(Uneven):
         last = self.bounds.searchsorted(end) - 1
         if last < first:
             return np.empty(0, self.dtype)
-        pieces = [np.asarray(vector) for vector in self.arrays[first : last + 1]]
+        pieces = [np.asarray(vector) for vector in self.arrays[int(first) : int(last) + 1]]
         pieces[-1] = pieces[-1][: end - self.bounds[last]]
         pieces[0] = pieces[0][begin - self.bounds[first] :]
         if len(pieces) == 1:
@@ -207,3 +245,9 @@ class Ragged(Uneven):
 
     def end_to_end(self) -> jax.Array:
         return jnp.concatenate([as_traceable(vector) for vector in self.arrays])
+
+    def row(self, row: int) -> np.ndarray:
+        return np.asarray(self.arrays[row])
+
+    def in_input_form(self, flat: Any) -> Any:
+        return self.restore([flat[a:b] for a, b in itertools.pairwise(self.bounds.tolist())])

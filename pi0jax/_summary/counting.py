@@ -1,6 +1,5 @@
 """The counting pass, for rows of equal length and for tiles of segments with owners."""
 
-import math
 from functools import partial
 
 import jax
@@ -8,32 +7,18 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
+from pi0jax._numerics import scatter_by_row
 from pi0jax._summary import lanes, planes, profile
 from pi0jax._summary.bins import Bins, bin_index, count_by_comparing, count_indices
 
-_VALUES_PER_SCATTER = 2**20
 _STREAMED_HEIGHT = 4096
 
 
 def _count_by_scatter(values: Float[Array, "*rows n"], bins: Bins) -> Int[Array, "*rows bins"]:
-    return jnp.vectorize(partial(count_indices, size=len(bins)), signature="(n)->(b)")(
-        bin_index(values, bins)
-    )
-
-
-def _count_by_blocks(values: Float[Array, "*rows n"], bins: Bins) -> Int[Array, "*rows bins"]:
-    """Scatter a few columns at a time, which bounds the index array and keeps rows on their device."""
-    *rows, n = values.shape
-    width = max(_VALUES_PER_SCATTER // max(math.prod(rows), 1), len(bins))
-    counts = _count_by_scatter(values[..., n - n % width :], bins)
-    if n < width:
-        return counts
-
-    def add_block(block: Array, counts: Array) -> Array:
-        columns = lax.dynamic_slice_in_dim(values, block * width, width, axis=-1)
-        return counts + _count_by_scatter(columns, bins)
-
-    return lax.fori_loop(0, n // width, add_block, counts)
+    count = partial(scatter_by_row, lambda row: count_indices(bin_index(row, bins), len(bins)))
+    for _ in values.shape[:-1]:
+        count = jax.vmap(count)  # type: ignore[assignment]
+    return count(values)
 
 
 def count_rows(
@@ -46,7 +31,7 @@ def count_rows(
         default=partial(planes.count_rows, encode=profile.encode),
     )
     extra = [
-        (count_by_comparing if bins.few else _count_by_blocks)(values, bins) for bins in extra_bins
+        (count_by_comparing if bins.few else _count_by_scatter)(values, bins) for bins in extra_bins
     ]
     return jnp.concatenate([counters, *extra], -1), profile.largest_value(key, values.dtype)
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from pi0jax._numerics import is_traced
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.profile import PROFILE_BINS
+from pi0jax._summary.soft import Soft, soft_count_from, without_gradient
 
 
 @dataclass(frozen=True)
@@ -19,22 +20,35 @@ class Needs:
     Attributes:
         bins: each set of bins that it passes to `Sample.counts`.
         values: whether it reads `Sample.values`, which rules out merging and streaming.
+        sorted: whether those values must be in rising order, with missing ones last.
+        gradient: whether gradients may flow back into those values.
     """
 
     bins: tuple[Bins, ...] = ()
     values: bool = False
+    sorted: bool = False
+    gradient: bool = False
 
     def __or__(self, other: "Needs") -> "Needs":
-        return Needs(tuple(dict.fromkeys(self.bins + other.bins)), self.values or other.values)
+        return Needs(
+            tuple(dict.fromkeys(self.bins + other.bins)),
+            self.values or other.values,
+            self.sorted or other.sorted,
+            self.gradient or other.gradient,
+        )
 
-    @property
-    def extra_bins(self) -> tuple[Bins, ...]:
-        """The bins that must be counted, as no finer ones add up to them."""
-        kept = [PROFILE_BINS]
+    def finest(self, given: tuple[Bins, ...] = ()) -> tuple[Bins, ...]:
+        """The bins that neither the others nor those `given` add up to."""
+        kept = list(given)
         for bins in sorted(self.bins, key=len, reverse=True):
             if not any(finer.refines(bins) for finer in kept):
                 kept.append(bins)
-        return tuple(kept[1:])
+        return tuple(kept[len(given) :])
+
+    @property
+    def extra_bins(self) -> tuple[Bins, ...]:
+        """The bins that must be counted beside those that every pass counts."""
+        return self.finest((PROFILE_BINS,))
 
 
 class Marks(eqx.Module):
@@ -58,6 +72,7 @@ class Sample(eqx.Module):
         n: how many p-values are not missing.
         marks: None if only counts were given.
         values: the p-values, with NaN for missing ones, if `Needs.values` asks for them.
+        soft: how to smooth hard steps, if the estimate is to be differentiable.
     """
 
     n: Float[Array, ""]
@@ -65,6 +80,7 @@ class Sample(eqx.Module):
     binnings: tuple[Bins, ...] = eqx.field(static=True)
     marks: Marks | None = None
     values: Float[Array, " length"] | None = None
+    soft: Soft | None = None
 
     @classmethod
     def from_counts(cls, counts: Float[Array, " bins"], bins: Bins) -> "Sample":
@@ -84,10 +100,12 @@ class Sample(eqx.Module):
 
     def count_from(self, threshold: Any) -> Float[Array, ""]:
         """The number of p-values at or above `threshold`. See `needs_threshold`."""
-        if self.values is not None:
-            at_or_above = self.values >= jnp.asarray(threshold, self.values.dtype)
-            return at_or_above.sum().astype(self.n.dtype)
-        return self.counts(Bins.cut_at([threshold]))[-1]
+        if self.values is None:
+            return self.counts(Bins.cut_at([threshold]))[-1]
+        threshold = jnp.asarray(threshold, self.values.dtype)
+        if self.soft is not None:
+            return soft_count_from(self.values, threshold, self.soft)
+        return (self.values >= without_gradient(threshold)).sum().astype(self.n.dtype)
 
 
 def needs_threshold(threshold: Any) -> Needs:

@@ -25,6 +25,7 @@ class Summary(eqx.Module):
     largest: Float[Array | np.ndarray, " *rows"]  # infinite after a value outside [0, 1]
     extra_bins: tuple[Bins, ...] = eqx.field(static=True)
     labels: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
+    axes: Any = eqx.field(static=True, default=None)  # as in `Estimate`
 
     @property
     def n(self) -> Int[Array, " *rows"]:
@@ -39,6 +40,8 @@ class Summary(eqx.Module):
             raise ValueError("cannot add summaries that were made for different methods")
         if (self.labels is None) != (other.labels is None):
             raise ValueError("cannot add a summary with labels to one without")
+        if self.axes != other.axes:
+            raise ValueError("cannot add summaries of xarrays with different coordinates")
         if self.labels != other.labels:
             labels = tuple(dict.fromkeys((*(self.labels or ()), *(other.labels or ()))))
             return self._spread_over(labels) + other._spread_over(labels)

@@ -1,0 +1,80 @@
+"""Compute a number for each p-value, and give the results the form of the input."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pi0jax._driver import traced
+from pi0jax._driver.cpu import run_all
+from pi0jax._driver.dispatch import like_input, runs_on_host
+from pi0jax._inputs.arrays import as_traceable
+from pi0jax._inputs.rows import Dense, Rows, Uneven
+from pi0jax._numerics import is_traced, stable_numerics
+
+_VALUES_PER_TASK = 2**17
+_LENGTHS_PER_OCTAVE = 4
+
+ValueFunction = Callable[..., Any]
+"""Maps rows padded with NaN, and arrays with an entry per row, to an array like the first.
+
+It is given NumPy arrays on the host, where NumPy sorts faster than XLA, and JAX arrays otherwise.
+"""
+
+
+def _on_host(function: ValueFunction, rows: Rows, per_row: list[np.ndarray]) -> np.ndarray:
+    lengths = rows.lengths
+    starts = np.cumsum(lengths) - lengths
+    flat = np.empty(lengths.sum(), rows.dtype)
+
+    def run(chosen: np.ndarray) -> None:
+        width = int(lengths[chosen].max())
+        with np.errstate(all="ignore"):
+            result = function(rows.padded(chosen, width), *(array[chosen] for array in per_row))
+        if isinstance(rows, Dense):
+            flat[starts[chosen[0]] :][: result.size] = result.reshape(-1)
+        else:
+            for row, values in zip(chosen.tolist(), result, strict=True):
+                flat[starts[row] :][: lengths[row]] = values[: lengths[row]]
+
+    tasks = []
+    for members in rows.by_length(_LENGTHS_PER_OCTAVE):
+        if longest := int(lengths[members].max()):
+            step = max(_VALUES_PER_TASK // longest, 1)
+            tasks += [partial(run, members[i : i + step]) for i in range(0, len(members), step)]
+    list(run_all(tasks))
+    return flat
+
+
+def _traced(function: ValueFunction, rows: Rows, per_row: list[Any]) -> jax.Array:
+    if isinstance(rows, Dense):
+        values = jnp.moveaxis(as_traceable(rows.arrays[0]), rows.axis, -1)
+        shaped = [jnp.reshape(array, rows.shape + array.shape[1:]) for array in per_row]
+        return _compiled(function, values, *shaped) if values.size else values
+    assert isinstance(rows, Uneven)
+    flat = rows.end_to_end()
+    for chosen, index, table in traced.padded_tables(rows):
+        if table.size:
+            result = _compiled(function, table, *(array[chosen] for array in per_row))
+            flat = flat.at[index].set(result, mode="drop")
+    return flat
+
+
+@partial(jax.jit, static_argnums=0)
+def _compiled(function: ValueFunction, *arrays: jax.Array) -> jax.Array:
+    with stable_numerics():
+        return traced.with_any_sharding(function, *arrays).astype(arrays[0].dtype)
+
+
+def map_values(function: ValueFunction, rows: Rows, *per_dataset: Any) -> Any:
+    """Apply `function` to every data set. `per_dataset` arrays lead with the result's batch shape."""
+    per_row = [array.reshape(len(rows), *array.shape[len(rows.shape) :]) for array in per_dataset]
+    if rows.result_order is not None:
+        per_row = [array[np.argsort(rows.result_order)] for array in per_row]
+    if is_traced(per_row) or not runs_on_host(rows):
+        return rows.in_input_form(_traced(function, rows, per_row))
+    result = rows.in_input_form(_on_host(function, rows, [np.asarray(array) for array in per_row]))
+    return like_input(result, rows.arrays) if rows.is_jax else result

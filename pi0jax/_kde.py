@@ -1,0 +1,76 @@
+"""Kernel smoothing of binned data on [0, 1].
+
+A convolution that reflects at both ends is a product in the cosine basis, so the cost depends on
+the number of bins alone, and no mass is lost.
+"""
+
+from functools import lru_cache
+
+import jax.numpy as jnp
+import jax.scipy.fft
+import numpy as np
+from jaxtyping import Array, Float
+
+from pi0jax._numerics import ratio
+
+_MOST_BINS_BY_PRODUCT = 128
+_BANDWIDTHS_TRIED = 48
+
+
+@lru_cache(maxsize=8)
+def _cosine_basis(bins: int) -> np.ndarray:
+    """Orthonormal; one row per bin and one column per frequency."""
+    basis = np.cos(np.pi * np.outer(np.arange(bins) + 0.5, np.arange(bins)) / bins)
+    return basis / np.linalg.norm(basis, axis=0)
+
+
+def to_spectrum(x: Float[Array, " bins"]) -> Float[Array, " bins"]:
+    if len(x) > _MOST_BINS_BY_PRODUCT:
+        return jax.scipy.fft.dct(x, norm="ortho")
+    return x @ _cosine_basis(len(x)).astype(x.dtype)
+
+
+def from_spectrum(spectrum: Float[Array, " bins"]) -> Float[Array, " bins"]:
+    if len(spectrum) > _MOST_BINS_BY_PRODUCT:
+        return jax.scipy.fft.idct(spectrum, norm="ortho")
+    return spectrum @ _cosine_basis(len(spectrum)).T.astype(spectrum.dtype)
+
+
+def transfer(bandwidth: Float[Array, " *h"], bins: int, order: int = 2) -> Float[Array, "*h bins"]:
+    """By how much the kernel scales each frequency.
+
+    Order 2 is the Gaussian on the lattice of bins, which stays positive at any bandwidth.
+    Order 4 multiplies it by (3 − u²) / 2, so that its second moment vanishes.
+    """
+    rate = (2 * (bins * np.sin(np.pi * np.arange(bins) / (2 * bins))) ** 2).astype(bandwidth.dtype)
+    damping = bandwidth[..., None] ** 2 * rate
+    return jnp.exp(-damping) * (1 if order == 2 else 1 + damping)
+
+
+def smooth(x: Float[Array, " bins"], bandwidth: Float[Array, ""], order: int = 2) -> Array:
+    """The kernel average of `x` around each bin."""
+    return from_spectrum(to_spectrum(x) * transfer(bandwidth, len(x), order))
+
+
+def own_weight(bandwidth: Float[Array, ""], bins: int) -> Float[Array, " bins"]:
+    """The weight that each bin has in its own Gaussian average.
+
+    At √2 times the bandwidth, it is the sum of the squared weights, which gives the variance.
+    """
+    return transfer(bandwidth, bins) @ (_cosine_basis(bins).T ** 2).astype(bandwidth.dtype)
+
+
+def choose_bandwidth(
+    spectrum: Float[Array, " bins"], n: Float[Array, ""], order: int = 2
+) -> Float[Array, ""]:
+    """The bandwidth of least estimated integrated squared error, from a spectrum of counts.
+
+    Cross-validation errs toward small bandwidths, so the variance term is charged half as much
+    again. Bandwidths near the least error are averaged, which makes the choice smooth in the data.
+    """
+    bins, dtype = len(spectrum), spectrum.dtype
+    logs = np.linspace(np.log(0.5 / bins), np.log(0.5), _BANDWIDTHS_TRIED).astype(dtype)
+    kept = transfer(jnp.exp(logs), bins, order)[:, 1:]
+    signal_to_noise = ratio(spectrum[1:] ** 2 * bins, n)
+    error = (1 - kept) ** 2 @ (signal_to_noise - 1) + 1.5 * (kept**2).sum(1)
+    return jnp.exp(jax.nn.softmax(-error) @ logs)
