@@ -52,6 +52,14 @@ def smooth(x: Float[Array, " bins"], bandwidth: Float[Array, ""], order: int = 2
     return from_spectrum(to_spectrum(x) * transfer(bandwidth, len(x), order))
 
 
+def interpolate(heights: Float[Array, " bins"], position: Array) -> Array:
+    """Between the centres of the bins, linearly. Bin k spans the positions k to k + 1."""
+    left = jnp.clip(jnp.floor(position - 0.5), 0, len(heights) - 2)
+    index = left.astype(jnp.int32)
+    low, high = (h.at[index].get(mode="clip", wrap_negative_indices=False) for h in (heights, heights[1:]))
+    return low + (position - 0.5 - left) * (high - low)
+
+
 def own_weight(bandwidth: Float[Array, ""], bins: int) -> Float[Array, " bins"]:
     """The weight that each bin has in its own Gaussian average.
 

@@ -53,6 +53,11 @@ def safe_sqrt(x: Array) -> Array:
     return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
 
 
+def first_true(mask: Array) -> Array:
+    """The index of the first true entry of a vector, or of its last entry if none is."""
+    return jnp.where(mask, jnp.arange(len(mask), dtype=jnp.int32), len(mask) - 1).min()
+
+
 def normal_multiplier(level: float) -> float:
     """How many standard errors to each side a normal interval of this level spans."""
     return NormalDist().inv_cdf((1 + level) / 2)

@@ -21,6 +21,17 @@ from pi0jax._summary.summary import Summary
 from pi0jax._estimators.one_step import OneStep
 from pi0jax._estimators.oracle import Oracle
 from pi0jax._summary.soft import Soft
+from pi0jax._estimators.auto import Auto
+from pi0jax._estimators.beta_uniform import BetaUniform
+from pi0jax._estimators.convex import Convex
+from pi0jax._estimators.curve import Bootstrap, RightBoundary, Smoother
+from pi0jax._estimators.histogram import Histogram
+from pi0jax._estimators.ordered import Grenander, LfdrMean, LowestSlope, Mean, TwoStage
+from pi0jax._estimators.storey import Neuvial
+from pi0jax._compare import compare, Comparison
+from pi0jax._fdr.qvalues import qvalues
+from pi0jax._fdr.local import local_fdr
+from pi0jax._fdr.empirical import empirical_pvalues
 
 __all__ = [
     "METHODS",
@@ -45,4 +56,22 @@ __all__ = [
     "OneStep",
     "Oracle",
     "Soft",
+    "Auto",
+    "BetaUniform",
+    "Convex",
+    "Bootstrap",
+    "RightBoundary",
+    "Smoother",
+    "Histogram",
+    "Grenander",
+    "LfdrMean",
+    "LowestSlope",
+    "Mean",
+    "TwoStage",
+    "Neuvial",
+    "compare",
+    "Comparison",
+    "qvalues",
+    "local_fdr",
+    "empirical_pvalues",
 ]

@@ -1,7 +1,7 @@
 """The result of an estimate, and its forms for people and for pandas."""
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
@@ -57,20 +57,22 @@ class Estimate(eqx.Module):
             axes[-len(known) :] = known
         return axes
 
-    def _records(self, rows: list[int]) -> Iterator[dict[str, Any]]:
+    def to_records(self, rows: list[int] | None = None) -> list[dict[str, Any]]:
+        """A dict per data set, with `dataset`, `n`, `pi0`, `lower`, `upper` and `flags` (names).
+
+        `rows` picks data sets by their position in the flattened batch.
+        """
+        rows = list(range(np.size(self.pi0))) if rows is None else rows
         axes = self._axis_labels()
         indices = np.unravel_index(np.array(rows, int), [max(len(axis), 1) for axis in axes])
         labels = [[axis[i] for i in index.tolist()] for axis, index in zip(axes, indices, strict=True)]
         names = {bits: Flag(bits).names for bits in np.unique(self.flags).tolist()}
         columns = [np.asarray(getattr(self, name)).ravel()[rows].tolist() for name in (*_NUMBERS, "flags")]
         datasets = labels[0] if len(labels) == 1 else zip(*labels, strict=True)
-        for dataset, *values, flags in zip(datasets, *columns, strict=True):
-            numbers = dict(zip(_NUMBERS, values, strict=True))
-            yield {"dataset": dataset, **numbers, "flags": list(names[flags])}
-
-    def to_records(self) -> list[dict[str, Any]]:
-        """A dict per data set, with `dataset`, `n`, `pi0`, `lower`, `upper` and `flags` (names)."""
-        return list(self._records(list(range(np.size(self.pi0)))))
+        return [
+            {"dataset": dataset, **dict(zip(_NUMBERS, values, strict=True)), "flags": [*names[bits]]}
+            for dataset, *values, bits in zip(datasets, *columns, strict=True)
+        ]
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row per data set, indexed by its label or position. Flags are given by name."""
@@ -111,7 +113,7 @@ class Estimate(eqx.Module):
         rows = list(
             itertools.chain(range(half), range(count - half, count)) if cut else range(count)
         )
-        head, *body = format_table(list(self._records(rows)))
+        head, *body = format_table(self.to_records(rows))
         if cut:
             body.insert(half, "...")
         title = f"Estimate by {self.method}: {count} data set{'s' * (count != 1)}"

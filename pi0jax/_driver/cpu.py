@@ -13,6 +13,7 @@ from pi0jax._numerics import stable_numerics
 from pi0jax._threads import in_parallel
 
 ALIGNMENT = 64  # bytes; XLA reads a NumPy buffer in place only if it starts on such a boundary
+_WORTH_A_COMPILATION = 2**16  # values
 # Our threads each take whole blocks, which is faster than XLA splitting every loop among its own.
 _COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
@@ -47,6 +48,14 @@ def cpu_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
             return function(*args)
 
     return jax.jit(traced, compiler_options=_COMPILER_OPTIONS, **options)
+
+
+def padded_width(length: int, rows: int) -> int:
+    """A power of two, which spares compilations; or a finer step where the waste would cost more."""
+    step = 1 << max(length - 1, 255).bit_length()
+    if length * rows >= _WORTH_A_COMPILATION:
+        step //= 16
+    return max(-(-length // step), 1) * step
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

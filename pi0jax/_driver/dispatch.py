@@ -15,6 +15,7 @@ from pi0jax._estimators.base import Estimator
 from pi0jax._flags import Flag
 from pi0jax._inputs.rows import Dense, Rows
 from pi0jax._numerics import is_traced
+from pi0jax._summary import profile
 from pi0jax._summary.bins import Bins
 
 
@@ -72,6 +73,12 @@ def summarize_rows(rows: Rows, extra_bins: tuple[Bins, ...], raising: bool) -> t
     if raising and not is_traced(counters) and largest.is_fully_addressable:
         raise_if_invalid(rows, np.isinf(np.ravel(largest)))
     return _in_result_order(result, rows)
+
+
+def count_and_validate(rows: Rows, raising: bool) -> tuple[Any, Any]:
+    """For each data set, its number of p-values and whether one of them is invalid."""
+    counters, largest = summarize_rows(rows, (), raising)
+    return profile.total(counters), largest > 1
 
 
 @eqx.filter_jit

@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from pi0jax._driver.cpu import cpu_jit, run_all
+from pi0jax._driver.cpu import cpu_jit, padded_width, run_all
 from pi0jax._driver.finish import Answer, answer_from_summary
 from pi0jax._driver.tiles import BLOCK_VALUES, count_runs
 from pi0jax._driver.validation import raise_if_invalid
 from pi0jax._estimators.base import Estimator
-from pi0jax._inputs.rows import SHORTEST_PADDED, Block, Rows
+from pi0jax._inputs.rows import Block, Rows
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.summary import counter_count
 
@@ -108,7 +108,7 @@ def map_rows(
 def _estimate_from_values(
     rows: Rows, estimator: Estimator, level: float, fields: Sequence[np.ndarray]
 ) -> Answer:
-    """Give the estimator whole rows beside their summaries, padded to powers of two."""
+    """Give the estimator whole rows beside their summaries."""
     needs = estimator.needs
     run = _chunk_runner(answer_from_summary, estimator, (level, needs.extra_bins))
 
@@ -122,7 +122,7 @@ def _estimate_from_values(
     tasks, classes = [], rows.by_length(1) or [np.arange(0)]
     for members in classes:
         longest = int(rows.lengths[members].max(initial=1))
-        width = max(1 << max(longest - 1, 0).bit_length(), SHORTEST_PADDED)
+        width = padded_width(longest, len(members) // 16)
         size = _chunk_size(len(members), estimator.workspace + 2 * width)
         starts = range(0, max(len(members), 1), size)
         tasks += [partial(read_and_run, size, members[i : i + size], width) for i in starts]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._driver import traced
-from pi0jax._driver.cpu import run_all
+from pi0jax._driver.cpu import aligned_empty, padded_width, run_all
 from pi0jax._driver.dispatch import like_input, runs_on_host
 from pi0jax._inputs.arrays import as_traceable
 from pi0jax._inputs.rows import Dense, Rows, Uneven
@@ -25,6 +25,20 @@ It is given NumPy arrays on the host, where NumPy sorts faster than XLA, and JAX
 """
 
 
+def padded_call(compiled: Callable[..., Any], table: np.ndarray, *per_row: np.ndarray) -> np.ndarray:
+    """Call JAX code from a `ValueFunction` on the host, in one of a few shapes."""
+    rows, length = table.shape
+    width = padded_width(length, 1)
+    height = 1 if rows * width < _VALUES_PER_TASK // 8 else max(_VALUES_PER_TASK // width, 1)
+    parts = []
+    for top in range(0, rows, height):
+        chosen = np.minimum(np.arange(top, top + height), rows - 1)
+        padded = aligned_empty((height, width), table.dtype)
+        padded[:, :length], padded[:, length:] = table[chosen], np.nan
+        parts.append(np.asarray(compiled(padded, *(x[chosen] for x in per_row)))[:, :length])
+    return np.concatenate(parts)[:rows]
+
+
 def _on_host(function: ValueFunction, rows: Rows, per_row: list[np.ndarray]) -> np.ndarray:
     lengths = rows.lengths
     starts = np.cumsum(lengths) - lengths
@@ -33,7 +47,7 @@ def _on_host(function: ValueFunction, rows: Rows, per_row: list[np.ndarray]) -> 
     def run(chosen: np.ndarray) -> None:
         width = int(lengths[chosen].max())
         with np.errstate(all="ignore"):
-            result = function(rows.padded(chosen, width), *(array[chosen] for array in per_row))
+            result = function(rows.table(chosen, width), *(array[chosen] for array in per_row))
         if isinstance(rows, Dense):
             flat[starts[chosen[0]] :][: result.size] = result.reshape(-1)
         else:
@@ -43,7 +57,7 @@ def _on_host(function: ValueFunction, rows: Rows, per_row: list[np.ndarray]) -> 
     tasks = []
     for members in rows.by_length(_LENGTHS_PER_OCTAVE):
         if longest := int(lengths[members].max()):
-            step = max(_VALUES_PER_TASK // longest, 1)
+            step = max(_VALUES_PER_TASK // padded_width(longest, 1), 1)
             tasks += [partial(run, members[i : i + step]) for i in range(0, len(members), step)]
     list(run_all(tasks))
     return flat
@@ -71,7 +85,7 @@ def _compiled(function: ValueFunction, *arrays: jax.Array) -> jax.Array:
 
 def map_values(function: ValueFunction, rows: Rows, *per_dataset: Any) -> Any:
     """Apply `function` to every data set. `per_dataset` arrays lead with the result's batch shape."""
-    per_row = [array.reshape(len(rows), *array.shape[len(rows.shape) :]) for array in per_dataset]
+    per_row = [x.reshape((len(rows), *x.shape[len(rows.shape) :])) for x in per_dataset]
     if rows.result_order is not None:
         per_row = [array[np.argsort(rows.result_order)] for array in per_row]
     if is_traced(per_row) or not runs_on_host(rows):

@@ -15,7 +15,7 @@ from pi0jax._summary.counting import count_tile
 from pi0jax._summary.lanes import SEGMENT
 from pi0jax._summary.summary import counter_count
 
-_TILE_HEIGHTS = (16, 128, 1024, 4096)
+_TILE_HEIGHTS = (16, 256, 1024, 4096)
 _FEW_OWNERS = 256
 _MOST_COUNTERS_PER_TILE = 2**21
 _FEWEST_SEGMENTS_LENT = 4

@@ -18,6 +18,7 @@ from pi0jax._estimators.partitions import (
     list_partitions,
     table_entries,
 )
+from pi0jax._numerics import first_true
 from pi0jax._options import check_choice
 from pi0jax._summary.sample import Needs, Sample
 
@@ -109,7 +110,7 @@ class CelisseRobin(Estimator):
         excess = jnp.where(repeat, jnp.inf, risks.excess)
         # Equal risks reached by different sums differ in their last bits.
         tied = excess <= excess.min() * (1 + _TIE_ULPS * np.finfo(excess.dtype).eps)
-        best = jnp.where(tied, jnp.arange(len(tied)), len(tied) - 1).min()
+        best = first_true(tied)
         table = np.stack([partitions.bins, partitions.start, partitions.stop], axis=1)
         bins, start, stop = jnp.asarray(table)[best]
         held_out, excess, height = risks.held_out[best], risks.excess[best], risks.height[best]

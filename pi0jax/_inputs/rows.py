@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._inputs.arrays import as_traceable, working_dtype
+from pi0jax._threads import thread_count
 
 _BLOCK_ROWS = 4096
 _VIEWED_PER_COPIED = 4
 _STRIDED_ROWS = 1024
-SHORTEST_PADDED = 256
+_SHORTEST_PADDED = 256
 
 Axes = tuple[tuple[Hashable, tuple[Hashable, ...]], ...]
 
@@ -89,9 +90,13 @@ class Rows(abc.ABC):
             target[: len(values)] = values
         return table
 
+    def table(self, chosen: np.ndarray, width: int) -> np.ndarray:
+        """Like `padded`, but it may be a view of the input."""
+        return self.padded(chosen, width)
+
     def by_length(self, per_octave: float) -> list[np.ndarray]:
         """The rows in classes of like length, so that one long row does not lengthen all."""
-        rank = np.ceil(per_octave * np.log2(np.maximum(self.lengths / SHORTEST_PADDED, 1)))
+        rank = np.ceil(per_octave * np.log2(np.maximum(self.lengths / _SHORTEST_PADDED, 1)))
         return [np.flatnonzero(rank == r) for r in np.unique(rank)]
 
     def position(self, row: int, index: int) -> int:
@@ -153,7 +158,9 @@ class Dense(Rows):
         table = self._table
         if table.flags.c_contiguous:
             flat = table.reshape(-1)
-            size *= _VIEWED_PER_COPIED if flat.dtype == self.dtype else 1
+            if flat.dtype == self.dtype:  # views cost no memory, so they may be longer
+                per_core = round((stop - start) * self.length / (size * thread_count()))
+                size *= min(max(per_core, 1), _VIEWED_PER_COPIED)
             bounds = np.arange(start, stop + 1) * self.length
             yield from _cut(bounds, start, size, lambda a, b: np.asarray(flat[a:b], self.dtype))
             return
@@ -190,6 +197,9 @@ class Dense(Rows):
         table[:, : self.length] = self._block(chosen[0], chosen[-1] + 1, slice(None))
         table[:, self.length :] = np.nan
         return table
+
+    def table(self, chosen: np.ndarray, width: int) -> np.ndarray:
+        return np.ascontiguousarray(self._block(chosen[0], chosen[-1] + 1, slice(None)), self.dtype)
 
     def in_input_form(self, flat: Any) -> Any:
         table = flat.reshape(*self.shape, self.length)

@@ -1,0 +1,1 @@
+"""From π0 to q-values and local false discovery rates."""

@@ -1,0 +1,98 @@
+"""q-values."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pi0jax._driver.per_value import map_values
+from pi0jax._estimate import OnInvalid
+from pi0jax._estimators.auto import Auto
+from pi0jax._estimators.base import Estimator
+from pi0jax._estimators.names import as_estimator
+from pi0jax._fdr.null_share import NullShare, namespace, null_share, per_data_set
+from pi0jax._fdr.ranking import at_most, least_from_here_on, ranked, unranked
+from pi0jax._inputs.convert import rows_or_groups
+from pi0jax._inputs.rows import Rows
+from pi0jax._numerics import is_traced
+
+
+def _harmonic_number(m: Any) -> Any:
+    """1 + 1/2 + ... + 1/m, from the asymptotic series at m + 32."""
+    x = m + 32.0
+    series = namespace(m).log(x) + np.euler_gamma + 0.5 / x - (1 / 12 - (1 / 120 - x**-2 / 252) / x**2) / x**2
+    return series - sum(1 / (m + j) for j in range(1, 33))
+
+
+def _step_up(values: Any, tests: Any, reach: Any, factor: Any, *, positive: bool = False) -> Any:
+    xp = namespace(values)
+    rate, order = ranked(values)
+    tests, reach, factor = (x[..., None].astype(rate.dtype) for x in (tests, reach, factor))
+    if positive:
+        any_rejected = -xp.expm1(tests * xp.log1p(-xp.minimum(rate / reach, 1)))
+        rate = xp.where(rate == 0, reach / tests, rate / xp.where(rate == 0, 1, any_rejected))
+    rate *= factor * tests / reach
+    rate /= xp.arange(1, rate.shape[-1] + 1).astype(rate.dtype)
+    rate += 0.0  # turns −0 into 0
+    return unranked(at_most(least_from_here_on(rate), xp.minimum(factor, 1)), order)
+
+
+_step_up_positive = partial(_step_up, positive=True)
+
+
+def _among_more_tests(share: NullShare, tests: Any, estimated: bool) -> NullShare:
+    if not is_traced((share, tests)) and not np.all(np.greater_equal(tests, share.n)):
+        raise ValueError("n_tests must be at least the number of p-values in each data set")
+    xp, pi0 = namespace(*share, tests), share.pi0
+    if estimated:
+        # The nulls that were kept, over those that all tests would have put in the same range.
+        on_own_range = xp.minimum(pi0 * share.n / (xp.maximum(tests, 1) * share.reach), 1)
+        pi0 = xp.where(share.reach < 1, on_own_range, xp.where(tests > share.n, 0 * pi0 + 1, pi0))
+    return NullShare(pi0, xp.ones_like(pi0), tests)
+
+
+def qvalues_of_rows(
+    rows: Rows, share: NullShare, *, pfdr: bool = False, yekutieli: bool = False
+) -> Any:
+    factor = share.pi0 * _harmonic_number(share.n) if yekutieli else share.pi0
+    return map_values(_step_up_positive if pfdr else _step_up, rows, share.n, share.reach, factor)
+
+
+def qvalues(
+    p: Any,
+    pi0: Any = "auto",
+    *,
+    axis: int = -1,
+    dim: Hashable | None = None,
+    groups: Any = None,
+    pfdr: bool = False,
+    yekutieli: bool = False,
+    n_tests: Any = None,
+    on_invalid: OnInvalid = "raise",
+) -> Any:
+    """The least false discovery rate at which each test is rejected (Storey, 2002).
+
+    Args:
+        p: as for `estimate`; with `groups`, as for `estimate_groups`.
+        pi0: a method, an `Estimate`, a number, or an array or dict with one per data set. 1 gives
+            Benjamini–Hochberg, and so does 0, which would otherwise reject everything.
+        pfdr: use the positive FDR, which is conditional on some rejection.
+        yekutieli: multiply by 1 + 1/2 + ... + 1/n. With `pi0=1` it holds under any dependence.
+        n_tests: how many tests there were, if only the smallest p-values were kept.
+
+    Returns:
+        q-values in the form of `p`, with NaN where it is missing.
+
+    >>> print(qvalues([0.01, 0.04, float("nan"), 0.03], pi0=1))
+    [0.03 0.04  nan 0.04]
+    """
+    rows = rows_or_groups(p, axis, dim, groups)
+    estimated = isinstance(pi0, str | Estimator)
+    if n_tests is not None and estimated and not isinstance(as_estimator(pi0), Auto):
+        raise ValueError('this method needs all the p-values; with n_tests, use "auto" or a number')
+    share = null_share(rows, pi0, on_invalid)
+    if n_tests is not None:
+        from_data = estimated or hasattr(pi0, "details")
+        share = _among_more_tests(share, per_data_set(n_tests, rows, "n_tests"), from_data)
+    return qvalues_of_rows(rows, share, pfdr=pfdr, yekutieli=yekutieli)
