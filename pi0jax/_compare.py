@@ -1,48 +1,34 @@
 """Several methods on the same data, from one pass."""
 
-import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._driver.finish import answer
+from pi0jax._driver.together import Together
 from pi0jax._estimate import OnInvalid, estimate_rows
-from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.names import Method, by_name
 from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._numerics import is_traced
 from pi0jax._result import Estimate
-from pi0jax._summary.sample import Needs, Sample
 from pi0jax._text_table import format_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_DEFAULT = ("auto", "celisse_robin", "one_step", "storey", "smoother", "bootstrap", "hist", "lfdr_mean")
+_DEFAULT = (
+    "auto",
+    "celisse_robin",
+    "one_step",
+    "storey",
+    "smoother",
+    "bootstrap",
+    "hist",
+    "lfdr_mean",
+)
 _DATA_SETS_SHOWN = 6
-
-
-class Together(Estimator):
-    """Its details are the finished answers of its members."""
-
-    members: tuple[Estimator, ...]
-
-    @property
-    def needs(self) -> Needs:
-        return reduce(operator.or_, (member.needs for member in self.members))
-
-    @property
-    def workspace(self) -> int:
-        return sum(member.workspace for member in self.members)
-
-    def __call__(self, sample: Sample, level: float) -> Fit:
-        answers = [answer(m, level, sample, sample.n, jnp.asarray(False)) for m in self.members]
-        return Fit(answers[0].pi0, details=answers)
 
 
 class Comparison(eqx.Module, Mapping[str, Estimate]):
@@ -97,7 +83,11 @@ def compare(
     whole = estimate_rows(rows, Together(tuple(members.values())), level, on_invalid)
     return Comparison(
         tuple(
-            replace(whole, **part._replace(n=whole.n, flags=part.flags | whole.flags)._asdict(), method=name)
+            replace(
+                whole,
+                **part._replace(n=whole.n, flags=part.flags | whole.flags)._asdict(),
+                method=name,
+            )
             for name, part in zip(members, whole.details, strict=True)
         )
     )

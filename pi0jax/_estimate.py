@@ -39,7 +39,13 @@ def as_estimate(answer: Answer, method: Method, level: float, source: Rows | Sum
     return Estimate(*answer, method=name, level=level, labels=source.labels, axes=source.axes)
 
 
-def estimate_rows(rows: Rows, method: Method, level: float, on_invalid: OnInvalid, differentiable: bool | Soft = False) -> Estimate:
+def estimate_rows(
+    rows: Rows,
+    method: Method,
+    level: float,
+    on_invalid: OnInvalid,
+    differentiable: bool | Soft = False,
+) -> Estimate:
     level = checked_level(level)
     estimator = softened(as_estimator(method), differentiable, from_values=True)
     answer = dispatch.estimate_rows(rows, estimator, level, should_raise(on_invalid))
@@ -97,7 +103,7 @@ def estimate_groups(
     return estimate_rows(Grouped(p, groups), method, level, on_invalid, differentiable)
 
 
-def _count_based(method: Method) -> Estimator:
+def count_based(method: Method) -> Estimator:
     estimator = as_estimator(method)
     if estimator.needs.values:
         raise ValueError(
@@ -125,7 +131,7 @@ def estimate_counts(
     if rows.length == 0:
         raise ValueError("counts must have at least one bin")
     bins = Bins.regular(rows.length)
-    estimator = _count_based(method).for_counts(rows.length)
+    estimator = count_based(method).for_counts(rows.length)
     for needed in estimator.needs.bins:
         if not bins.nearly_refines(needed):
             raise ValueError(_bins_advice(method_name(method), rows.length, needed))
@@ -180,7 +186,7 @@ def summarize(
     1000
     """
     rows = rows_or_groups(p, axis, dim, groups)
-    extra_bins = _count_based(method).needs.extra_bins
+    extra_bins = count_based(method).needs.extra_bins
     counters, largest = dispatch.summarize_rows(rows, extra_bins, should_raise(on_invalid))
     return Summary(counters, largest, extra_bins, rows.labels, rows.axes)
 
@@ -192,7 +198,7 @@ def estimate_summary(summary: Summary, method: Method = "auto", *, level: float 
     level = checked_level(level)
     answer = dispatch.estimate_summarized(
         answer_from_summary,
-        _count_based(method),
+        count_based(method),
         (level, summary.extra_bins),
         [summary.counters, summary.largest],
     )

@@ -1,6 +1,9 @@
 """What can be wrong with a data set, and what to do about it."""
 
 import enum
+import operator
+from functools import reduce
+from typing import Any
 
 FEW_VALUES_BELOW = 100
 
@@ -15,6 +18,11 @@ class Flag(enum.IntFlag):
     U_SHAPED = 16
     SPIKE_AT_ONE = 32
     INVALID = 64
+
+    @classmethod
+    def of(cls, flags: Any) -> "Flag":
+        """Every bit that is set anywhere in an array of flags."""
+        return cls(reduce(operator.or_, set(flags.ravel().tolist()), 0))
 
     @property
     def names(self) -> list[str]:

@@ -47,7 +47,7 @@ class Estimate(eqx.Module):
     @property
     def all_flags(self) -> Flag:
         """Every flag that some data set has."""
-        return Flag(int(np.bitwise_or.reduce(np.ravel(self.flags))))
+        return Flag.of(self.flags)
 
     def _axis_labels(self) -> list[Sequence[Hashable]]:
         axes: list[Sequence[Hashable]] = [range(size) for size in np.shape(self.pi0) or (1,)]
@@ -65,12 +65,20 @@ class Estimate(eqx.Module):
         rows = list(range(np.size(self.pi0))) if rows is None else rows
         axes = self._axis_labels()
         indices = np.unravel_index(np.array(rows, int), [max(len(axis), 1) for axis in axes])
-        labels = [[axis[i] for i in index.tolist()] for axis, index in zip(axes, indices, strict=True)]
+        labels = [
+            [axis[i] for i in index.tolist()] for axis, index in zip(axes, indices, strict=True)
+        ]
         names = {bits: Flag(bits).names for bits in np.unique(self.flags).tolist()}
-        columns = [np.asarray(getattr(self, name)).ravel()[rows].tolist() for name in (*_NUMBERS, "flags")]
+        columns = [
+            np.asarray(getattr(self, name)).ravel()[rows].tolist() for name in (*_NUMBERS, "flags")
+        ]
         datasets = labels[0] if len(labels) == 1 else zip(*labels, strict=True)
         return [
-            {"dataset": dataset, **dict(zip(_NUMBERS, values, strict=True)), "flags": [*names[bits]]}
+            {
+                "dataset": dataset,
+                **dict(zip(_NUMBERS, values, strict=True)),
+                "flags": [*names[bits]],
+            }
             for dataset, *values, bits in zip(datasets, *columns, strict=True)
         ]
 

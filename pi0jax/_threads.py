@@ -17,14 +17,13 @@ def thread_count() -> int:
     return min((cores or 1) + 1, _MOST_THREADS)  # one more hides the hand-over to XLA's threads
 
 
-def in_parallel(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+def in_parallel(tasks: Iterable[Callable[[], T]], threads: int | None = None) -> Iterator[T]:
     """The results of the tasks, in order. Only a few run ahead, which bounds memory."""
-    tasks = iter(tasks)
+    tasks, threads = iter(tasks), threads or thread_count()
     first = list(itertools.islice(tasks, 2))
-    if len(first) < 2:
-        yield from (task() for task in first)
+    if len(first) < 2 or threads == 1:
+        yield from (task() for task in itertools.chain(first, tasks))
         return
-    threads = thread_count()
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[T]] = deque()
         for task in itertools.chain(first, tasks):

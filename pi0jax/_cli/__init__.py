@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pi0jax import __version__
-from pi0jax._cli import estimate
+from pi0jax._cli import estimate, qvalues, replicate, report, reproduce, sweep
 from pi0jax._cli.console import describe, remark
 
 app = typer.Typer(
@@ -18,7 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("estimate")(estimate.command)
+for module in (estimate, qvalues, replicate, report, sweep, reproduce):
+    app.command(module.__name__.rpartition(".")[2])(module.command)
 
 
 @app.callback(invoke_without_command=True)

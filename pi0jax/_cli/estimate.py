@@ -2,6 +2,7 @@
 
 from pi0jax._cli import options
 from pi0jax._cli.console import remark
+from pi0jax._cli.files import FileRun, check_output
 from pi0jax._cli.records import write_records
 from pi0jax._flags import Flag
 
@@ -23,9 +24,9 @@ def command(
     from pi0jax._estimators.names import as_estimator
     from pi0jax._files.streaming import estimate_file
 
-    options.check_output(output, files)
+    check_output(output, files)
     estimator, level = as_estimator(method), checked_level(level)
-    run = options.FileRun(files, options.request(column, by, wide, scale, on_invalid))
+    run = FileRun(files, options.request(column, by, wide, scale, on_invalid))
     records, flags = [], Flag(0)
     for path, fit in run.each(lambda reader: estimate_file(reader, estimator, level)):
         records += [r | {"dataset": run.label(path, r["dataset"])} for r in fit.to_records()]

@@ -7,6 +7,7 @@ from functools import cache, partial, wraps
 from typing import Any, TypeVar
 
 import jax
+import jax.extend
 import numpy as np
 
 from pi0jax._numerics import stable_numerics
@@ -15,7 +16,7 @@ from pi0jax._threads import in_parallel
 ALIGNMENT = 64  # bytes; XLA reads a NumPy buffer in place only if it starts on such a boundary
 _WORTH_A_COMPILATION = 2**16  # values
 # Our threads each take whole blocks, which is faster than XLA splitting every loop among its own.
-_COMPILER_OPTIONS = {
+COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
@@ -39,6 +40,28 @@ def on_host() -> Iterator[None]:
         yield
 
 
+def _under_trace() -> bool:
+    with jax.core.eval_context():
+        outside = jax.extend.core.get_opaque_trace_state()
+    return jax.extend.core.get_opaque_trace_state() != outside
+
+
+def in_input_precision(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Without JAX arrays among the arguments, compute in float64 and return NumPy."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given_jax = any(isinstance(x, jax.Array) for x in jax.tree.leaves((args, kwargs)))
+        with stable_numerics():
+            # A function argument may close over a tracer, which the leaves do not show.
+            if given_jax or _under_trace():
+                return function(*args, **kwargs)
+            with on_host():
+                return jax.tree.map(lambda x: np.array(x)[()], function(*args, **kwargs))
+
+    return call
+
+
 def cpu_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit` for calls under `on_host`, with the widest vectors that the CPU has."""
 
@@ -47,7 +70,7 @@ def cpu_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         with stable_numerics():
             return function(*args)
 
-    return jax.jit(traced, compiler_options=_COMPILER_OPTIONS, **options)
+    return jax.jit(traced, compiler_options=COMPILER_OPTIONS, **options)
 
 
 def padded_width(length: int, rows: int) -> int:

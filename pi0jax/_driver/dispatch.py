@@ -49,30 +49,35 @@ def _shaped(flat: Any, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
     return like_input(jax.tree.map(lambda x: x.reshape(shape + x.shape[1:])[()], flat), inputs)
 
 
-def _in_result_order(result: Any, rows: Rows) -> Any:
+def in_result_order(result: Any, rows: Rows) -> Any:
     order = rows.result_order
     return result if order is None else jax.tree.map(lambda x: x[order], result)
+
+
+def as_result(per_row: Any, rows: Rows) -> Any:
+    """NumPy arrays with an entry per row, in the order, shape and type of a result."""
+    return _shaped(in_result_order(per_row, rows), rows.shape, rows.arrays)
 
 
 def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer:
     if runs_on_host(rows) and not is_traced(estimator):
         flat = host.estimate_rows(rows, estimator, level, raising)
-        return _shaped(_in_result_order(flat, rows), rows.shape, rows.arrays)
+        return as_result(flat, rows)
     result = traced.apply(traced.estimate_dense, rows, estimator, level)
     if raising and not is_traced(result) and result.flags.is_fully_addressable:
         raise_if_invalid(rows, np.ravel(result.flags) & Flag.INVALID != 0)
-    return _in_result_order(result, rows)
+    return in_result_order(result, rows)
 
 
 def summarize_rows(rows: Rows, extra_bins: tuple[Bins, ...], raising: bool) -> tuple[Any, Any]:
     """The array fields of a `Summary`."""
     if runs_on_host(rows):
         flat = host.concatenate(list(host.summaries(rows, extra_bins, raising)))
-        return _shaped(_in_result_order(flat, rows), rows.shape, rows.arrays)
+        return as_result(flat, rows)
     counters, largest = result = traced.apply(traced.count, rows, extra_bins)
     if raising and not is_traced(counters) and largest.is_fully_addressable:
         raise_if_invalid(rows, np.isinf(np.ravel(largest)))
-    return _in_result_order(result, rows)
+    return in_result_order(result, rows)
 
 
 def count_and_validate(rows: Rows, raising: bool) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ from pi0jax._flags import FEW_VALUES_BELOW, Flag
 from pi0jax._numerics import stable_numerics
 from pi0jax._summary import profile
 from pi0jax._summary.bins import Bins
+from pi0jax._summary.diagnosis import diagnose
 from pi0jax._summary.sample import Sample
 from pi0jax._summary.summary import as_sample
 
@@ -34,6 +35,7 @@ def answer(
         fit = estimator(sample, level)
         dtype, empty = sample.n.dtype, sample.n <= 0
         flags = jnp.where(sample.n < FEW_VALUES_BELOW, int(Flag.FEW_VALUES), 0) | fit.flags
+        flags |= diagnose(sample).flags
         flags = jnp.where(invalid, int(Flag.INVALID), jnp.where(empty, int(Flag.EMPTY), flags))
 
         def blanked(x: Any) -> Array:

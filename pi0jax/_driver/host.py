@@ -138,3 +138,31 @@ def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool)
     if needs.values:
         return _estimate_from_values(rows, estimator, level, concatenate(list(batches)))
     return concatenate([map_rows(answer_from_summary, estimator, options, b) for b in batches])
+
+
+def extent(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's least and greatest value, or 0 if it has none, and how many are not missing."""
+
+    def scan(block: Block) -> tuple[Any, ...]:
+        first, lengths, values = block()
+        filled = np.flatnonzero(lengths)
+        starts = (np.cumsum(lengths) - lengths)[filled]
+        least = np.minimum.reduceat(values, starts)
+        if not np.isnan(least).any():
+            return first + filled, least, np.maximum.reduceat(values, starts), lengths[filled]
+        present = np.add.reduceat(values == values, starts, dtype=np.int64)
+        return (
+            first + filled,
+            np.fmin.reduceat(values, starts),
+            np.fmax.reduceat(values, starts),
+            present,
+        )
+
+    least, greatest = np.full((2, len(rows)), np.nan, rows.dtype)
+    count = np.zeros(len(rows), np.int64)
+    for where, low, high, present in run_all(
+        partial(scan, b) for b in rows.blocks(0, len(rows), BLOCK_VALUES)
+    ):
+        least[where], greatest[where] = np.fmin(least[where], low), np.fmax(greatest[where], high)
+        count[where] += present
+    return np.where(count > 0, least, 0), np.where(count > 0, greatest, 0), count

@@ -25,7 +25,9 @@ It is given NumPy arrays on the host, where NumPy sorts faster than XLA, and JAX
 """
 
 
-def padded_call(compiled: Callable[..., Any], table: np.ndarray, *per_row: np.ndarray) -> np.ndarray:
+def padded_call(
+    compiled: Callable[..., Any], table: np.ndarray, *per_row: np.ndarray
+) -> np.ndarray:
     """Call JAX code from a `ValueFunction` on the host, in one of a few shapes."""
     rows, length = table.shape
     width = padded_width(length, 1)
@@ -85,9 +87,7 @@ def _compiled(function: ValueFunction, *arrays: jax.Array) -> jax.Array:
 
 def map_values(function: ValueFunction, rows: Rows, *per_dataset: Any) -> Any:
     """Apply `function` to every data set. `per_dataset` arrays lead with the result's batch shape."""
-    per_row = [x.reshape((len(rows), *x.shape[len(rows.shape) :])) for x in per_dataset]
-    if rows.result_order is not None:
-        per_row = [array[np.argsort(rows.result_order)] for array in per_row]
+    per_row = list(map(rows.per_row, per_dataset))
     if is_traced(per_row) or not runs_on_host(rows):
         return rows.in_input_form(_traced(function, rows, per_row))
     result = rows.in_input_form(_on_host(function, rows, [np.asarray(array) for array in per_row]))

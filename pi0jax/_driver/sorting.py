@@ -15,7 +15,9 @@ from pi0jax._numerics import on_local_cpu
 def _by_numpy(function: Any, dtype: Any, values: Array) -> Array:
     # Callbacks run outside the caller's x64 setting, so 64-bit values travel as two halves.
     def run(bits: Any) -> np.ndarray:
-        result = function(np.ascontiguousarray(bits).view(values.dtype), axis=-1).astype(dtype, copy=False)
+        result = function(np.ascontiguousarray(bits).view(values.dtype), axis=-1).astype(
+            dtype, copy=False
+        )
         return result.view(np.uint32)
 
     words = np.dtype(dtype).itemsize // 4

@@ -35,7 +35,9 @@ def _condensed(values: Float[Array, " n"], *, by_row: bool) -> tuple[Array, Arra
         cell = (jnp.log(1 + depth.astype(jnp.float32)) * _CELLS_PER_UNIT).astype(jnp.int32)
         cell = jnp.where(jnp.isnan(values), _CELLS, cell)
         offsets = depth - jnp.asarray(centres).at[cell].get(mode="clip")
-        return count_indices(cell, _CELLS), jnp.zeros(_CELLS, dtype).at[cell].add(offsets, mode="drop")
+        return count_indices(cell, _CELLS), jnp.zeros(_CELLS, dtype).at[cell].add(
+            offsets, mode="drop"
+        )
 
     counts, offsets = scatter_by_row(add_up, values) if by_row else add_up(values)
     return counts.astype(dtype), centres + ratio(offsets, counts.astype(dtype))

@@ -50,7 +50,9 @@ def _pieces(unknowns: Float[Array, " 101"]) -> tuple[Array, Array]:
 def _newton_step(costs: _Quadratic, stiffness: Array, push: Array) -> Array:
     """Minimise the pieces' costs plus stiffness · u² / 2 + push · u over changes u in the unknowns."""
 
-    def outward(left: _Quadratic, piece: tuple[_Quadratic, Array, Array]) -> tuple[_Quadratic, Array]:
+    def outward(
+        left: _Quadratic, piece: tuple[_Quadratic, Array, Array]
+    ) -> tuple[_Quadratic, Array]:
         own, d, r = piece
         yy, y = own.yy + left.yy, own.y + left.y
         ys = own.ys + left.yy + left.ys

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from pi0jax import _kde
+from pi0jax._smoothing import kernel
 
 # Tuned on the paper's six models and three other ramps, at n from 1000 to a million.
 _WIDE_BANDWIDTH = 0.65
@@ -62,10 +62,12 @@ def plain_membership(
     """{ĝ ≤ π0 + margin · sd}, where ĝ is a kernel estimate unless `fitted` counts are given."""
     bandwidth = _at_rate(bandwidth, _PAPER_BANDWIDTH, counts)
     expected, variance = _null_level(counts, pi0)
-    excess = _kde.smooth(counts - expected, bandwidth) if fitted is None else fitted - expected
-    own = _kde.own_weight(bandwidth, len(counts))
-    error = jnp.sqrt(variance * _kde.own_weight(2**0.5 * bandwidth, len(counts)))
-    return lambda left_out: _below(excess - left_out * own, error, margin, _FADE_PER_MARGIN * margin)
+    excess = kernel.smooth(counts - expected, bandwidth) if fitted is None else fitted - expected
+    own = kernel.own_weight(bandwidth, len(counts))
+    error = jnp.sqrt(variance * kernel.own_weight(2**0.5 * bandwidth, len(counts)))
+    return lambda left_out: _below(
+        excess - left_out * own, error, margin, _FADE_PER_MARGIN * margin
+    )
 
 
 def two_scale_membership(
@@ -79,14 +81,14 @@ def two_scale_membership(
     wide = _at_rate(bandwidth, _WIDE_BANDWIDTH, counts)
     narrow, bins = _NARROW_PER_WIDE * wide, len(counts)
     expected, variance = _null_level(counts, pi0)
-    own_wide, own_narrow = _kde.own_weight(wide, bins), _kde.own_weight(narrow, bins)
-    error_wide = jnp.sqrt(variance * _kde.own_weight(2**0.5 * wide, bins))
-    error_narrow = jnp.sqrt(variance * _kde.own_weight(2**0.5 * narrow, bins))
+    own_wide, own_narrow = kernel.own_weight(wide, bins), kernel.own_weight(narrow, bins)
+    error_wide = jnp.sqrt(variance * kernel.own_weight(2**0.5 * wide, bins))
+    error_narrow = jnp.sqrt(variance * kernel.own_weight(2**0.5 * narrow, bins))
 
-    near = _kde.smooth(counts - expected, narrow)
+    near = kernel.smooth(counts - expected, narrow)
     score = jnp.minimum(near / error_narrow, 8 * _CAP)
     capped = error_narrow * (_CAP - jax.nn.softplus(4 * (_CAP - score)) / 4)
-    far = _kde.smooth(capped, wide * (1 - _NARROW_PER_WIDE**2) ** 0.5)
+    far = kernel.smooth(capped, wide * (1 - _NARROW_PER_WIDE**2) ** 0.5)
     fade = _FADE_PER_MARGIN * margin
 
     def membership(left_out: Any) -> Array:
@@ -108,7 +110,9 @@ def two_halves(counts: Array, judge: Callable[[Array], Membership]) -> list[Fold
     place = 2 * jnp.arange(len(counts), dtype=jnp.uint32) + 1
     seed = ((whole % 2**16).astype(jnp.uint32) * place**5).sum(dtype=jnp.uint32)
     key = jax.random.fold_in(jax.random.key(0, impl="threefry2x32"), seed)
-    first = jax.random.binomial(key, whole, jnp.float32(0.5), dtype=jnp.float32).astype(counts.dtype)
+    first = jax.random.binomial(key, whole, jnp.float32(0.5), dtype=jnp.float32).astype(
+        counts.dtype
+    )
     halves = (first, counts - first)
     flats = [judge(other)(0) for other in reversed(halves)]
     return [Fold(half, flat, flat.mean()) for half, flat in zip(halves, flats, strict=True)]

@@ -4,16 +4,16 @@ import difflib
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
-from pi0jax._estimators.base import Estimator
-from pi0jax._estimators.celisse_robin import CelisseRobin
-from pi0jax._estimators.one_step import OneStep
-from pi0jax._estimators.storey import Neuvial, Storey
 from pi0jax._estimators.auto import Auto
+from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.beta_uniform import BetaUniform
+from pi0jax._estimators.celisse_robin import CelisseRobin
 from pi0jax._estimators.convex import Convex
 from pi0jax._estimators.curve import Bootstrap, RightBoundary, Smoother
 from pi0jax._estimators.histogram import Histogram
+from pi0jax._estimators.one_step import OneStep
 from pi0jax._estimators.ordered import Grenander, LfdrMean, LowestSlope, Mean, TwoStage
+from pi0jax._estimators.storey import Neuvial, Storey
 
 Method = str | Estimator
 

@@ -15,6 +15,8 @@ from pi0jax._estimators.flat_set import Fold, Membership
 from pi0jax._estimators.storey import binomial_fit
 from pi0jax._numerics import ratio
 from pi0jax._options import check_option, real_option
+from pi0jax._smoothing.linear import Method, check_bandwidth
+from pi0jax._smoothing.methods import as_method
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 
@@ -52,6 +54,10 @@ def _as_pilot(pilot: Estimator | str) -> Estimator:
     return as_estimator(pilot)
 
 
+def _as_density(method: Method | str | None) -> Method | None:
+    return None if method is None else as_method(method)
+
+
 class OneStep(Estimator):
     """The one-step estimator of Nguyen and Matias (§2.3), with an improved flat set.
 
@@ -66,6 +72,7 @@ class OneStep(Estimator):
         halves: cross-fit on two halves as the paper does, rather than leaving one value out.
         round_pilot: round the pilot to a grid of mesh n^(−1/2), as the paper's proof does.
         bins: how many bins the density is estimated on.
+        density: a method of `pi0jax.density` to use in place of the Gaussian kernel.
     """
 
     pilot: Estimator = eqx.field(default=CelisseRobin(), converter=_as_pilot)
@@ -74,13 +81,14 @@ class OneStep(Estimator):
     halves: bool = eqx.field(default=False, static=True)
     round_pilot: bool = eqx.field(default=False, static=True)
     bins: int = eqx.field(default=128, static=True)
+    density: Method | None = eqx.field(default=None, converter=_as_density)
     _two_scales: bool = eqx.field(default=True, static=True, repr=False, init=False)
 
     def __post_init__(self) -> None:
         self._two_scales = not (isinstance(self.margin, int | float) and self.margin == 0)
 
     def __check_init__(self) -> None:
-        check_option("bandwidth", self.bandwidth, lambda h: h is None or h > 0, "positive")
+        check_bandwidth(self.bandwidth)
         check_option("margin", self.margin, lambda m: 0 <= m < float("inf"), "0 or more")
         check_option("bins", self.bins, range(8, 2049).__contains__, "from 8 to 2048")
 
@@ -97,10 +105,18 @@ class OneStep(Estimator):
         return self.pilot.workspace + 8 * self.bins
 
     @property
+    def _in_halves(self) -> bool:
+        # Leaving one value out takes a kernel's own weight, which other densities do not have.
+        return self.halves or self.density is not None
+
+    @property
     def smooth(self) -> bool:
-        return self.pilot.smooth and not (self.halves or self.round_pilot)
+        return self.pilot.smooth and not (self._in_halves or self.round_pilot)
 
     def _membership(self, pilot: Array, counts: Array) -> Membership:
+        if self.density is not None:
+            fitted = self.density(counts).heights * counts.mean()
+            return flat_set.plain_membership(counts, pilot, self.bandwidth, self.margin, fitted)
         rule = flat_set.two_scale_membership if self._two_scales else flat_set.plain_membership
         return rule(counts, pilot, self.bandwidth, self.margin)
 
@@ -111,7 +127,7 @@ class OneStep(Estimator):
         if self.round_pilot:
             root = jnp.sqrt(jnp.maximum(sample.n, 1))
             pilot = jnp.minimum(jnp.round(pilot * root) / root, 1)
-        split = flat_set.two_halves if self.halves else flat_set.leave_one_out
+        split = flat_set.two_halves if self._in_halves else flat_set.leave_one_out
         folds = split(sample.counts(self.grid), partial(self._membership, pilot))
         return replace(start, pi0=pilot), folds
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pi0jax import _splines
+from pi0jax._smoothing import splines
 
 _THIRD = 0.333  # as R has it in the penalty's integral
 _SEARCH_RANGE = (-1.5, 1.5)
@@ -28,7 +28,7 @@ def _knots(x: np.ndarray) -> np.ndarray:
 
 def _roughness(knots: np.ndarray) -> np.ndarray:
     """The integrals of the products of the splines' second derivatives, which are linear."""
-    bends = _splines.basis(knots, knots, derivative=2)
+    bends = splines.basis(knots, knots, derivative=2)
     start, change, width = bends[:-1], np.diff(bends, axis=0), np.diff(knots)[:, None]
     mixed = (start * width).T @ change
     return (start * width).T @ start + (mixed + mixed.T) / 2 + _THIRD * (change * width).T @ change
@@ -74,7 +74,7 @@ def smoother_matrix(points: tuple[float, ...], df: float) -> np.ndarray:
     """Maps values at the points to the spline's values there. Its trace is about `df`."""
     x = (np.array(points) - points[0]) / (points[-1] - points[0])
     knots = _knots(x)
-    design, roughness = _splines.basis(x, knots), _roughness(knots)
+    design, roughness = splines.basis(x, knots), _roughness(knots)
     gram = design.T @ design
     scale = np.diag(gram)[2:-3].sum() / np.diag(roughness)[2:-3].sum()
 

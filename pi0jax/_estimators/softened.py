@@ -25,7 +25,9 @@ class Softened(Wrapper):
         if self.from_values:
             assert sample.values is not None
             binnings = self.inner.needs.finest()
-            counts = (sample.counts(b) + soft_correction(sample.values, b, self.soft) for b in binnings)
+            counts = (
+                sample.counts(b) + soft_correction(sample.values, b, self.soft) for b in binnings
+            )
             sample = replace(sample, histograms=tuple(counts), binnings=binnings)
         return self.inner(sample, level)
 

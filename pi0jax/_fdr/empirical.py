@@ -46,7 +46,11 @@ def empirical_pvalues(
     xp, batch = namespace(observed, permuted), observed.shape[:-1]
     observed, permuted = xp.asarray(observed), xp.asarray(permuted)
     leading = batch if pooled else observed.shape
-    if observed.ndim == 0 or permuted.ndim <= len(leading) or permuted.shape[: len(leading)] != leading:
+    if (
+        observed.ndim == 0
+        or permuted.ndim <= len(leading)
+        or permuted.shape[: len(leading)] != leading
+    ):
         raise ValueError(
             f"permuted must have the shape of observed, {observed.shape}, and then an axis of "
             f"permutations; got {permuted.shape}"

@@ -10,7 +10,6 @@ import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float
 
-from pi0jax import _kde
 from pi0jax._driver.cpu import cpu_jit
 from pi0jax._driver.per_value import map_values, padded_call
 from pi0jax._estimate import OnInvalid
@@ -20,6 +19,7 @@ from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._inputs.rows import Rows
 from pi0jax._numerics import ratio, safe_sqrt, scatter_by_row
 from pi0jax._options import check_option
+from pi0jax._smoothing import kernel
 from pi0jax._summary.bins import count_indices
 
 _CLIP = 1e-8
@@ -54,8 +54,8 @@ def _null_over_mixture(p: Float[Array, " m"], n: Array, adjust: Array) -> Float[
     position = (x - low) * (_GRID / span)
     cell = jnp.where(present, position.astype(jnp.int32), _GRID)
     counts = scatter_by_row(partial(count_indices, size=_GRID), cell).astype(p.dtype)
-    density = _kde.smooth(counts, bandwidth / span) * (_GRID / (n * span))
-    at_values = _kde.interpolate(density, position)
+    density = kernel.smooth(counts, bandwidth / span) * (_GRID / (n * span))
+    at_values = kernel.interpolate(density, position)
     normal = jnp.exp(-(x**2) / 2) / (2 * np.pi) ** 0.5
     return jnp.where(present, normal / jnp.maximum(at_values, np.finfo(p.dtype).tiny), jnp.nan)
 

@@ -53,6 +53,11 @@ def per_data_set(given: Any, rows: Rows, name: str) -> Any:
         ) from None
 
 
+def as_used(pi0: Any) -> Any:
+    """An estimate of 0 would make every q-value 0, so it falls back to Benjamini–Hochberg."""
+    return namespace(pi0).where(pi0 <= 0, 1, pi0)
+
+
 def null_share(rows: Rows, pi0: Any, on_invalid: OnInvalid) -> NullShare:
     if isinstance(pi0, str | Estimator | type):
         fit = estimate_rows(rows, pi0, 0.95, on_invalid)  # type: ignore[arg-type]
@@ -67,5 +72,4 @@ def null_share(rows: Rows, pi0: Any, on_invalid: OnInvalid) -> NullShare:
         n, invalid = dispatch.count_and_validate(rows, should_raise(on_invalid))
         share = namespace(share, invalid).where(invalid, np.nan, share)
     xp = namespace(share, reach, n)
-    # An estimate of 0 would make every q-value 0, so it falls back to Benjamini–Hochberg.
-    return NullShare(xp.where(share <= 0, 1, share), xp.broadcast_to(reach, rows.shape), n)
+    return NullShare(as_used(share), xp.broadcast_to(reach, rows.shape), n)

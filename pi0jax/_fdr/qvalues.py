@@ -21,7 +21,12 @@ from pi0jax._numerics import is_traced
 def _harmonic_number(m: Any) -> Any:
     """1 + 1/2 + ... + 1/m, from the asymptotic series at m + 32."""
     x = m + 32.0
-    series = namespace(m).log(x) + np.euler_gamma + 0.5 / x - (1 / 12 - (1 / 120 - x**-2 / 252) / x**2) / x**2
+    series = (
+        namespace(m).log(x)
+        + np.euler_gamma
+        + 0.5 / x
+        - (1 / 12 - (1 / 120 - x**-2 / 252) / x**2) / x**2
+    )
     return series - sum(1 / (m + j) for j in range(1, 33))
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from pi0jax._driver import sorting
 
-
 _FIRST_POSITIONS = np.arange(2**17, dtype=np.uint64)
 
 

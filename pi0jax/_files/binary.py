@@ -19,6 +19,8 @@ def _row_number(before: int, row: int) -> str:
 
 
 class ParquetTable(Table):
+    ending = ".parquet"
+
     def __init__(self, source: Any, advance: Any) -> None:
         from pyarrow import parquet
 
@@ -50,13 +52,15 @@ class ParquetTable(Table):
 class ArrayTable(Table):
     """A vector, or a matrix with one data set per column."""
 
+    ending = ".npy"
+
     def __init__(self, array: np.ndarray, advance: Any) -> None:
-        self._array, self._advance = array, advance
+        self.array, self._advance = array, advance
         if array.dtype.names and array.ndim == 1:
             self.names = list(array.dtype.names)
         elif array.ndim in (1, 2) and array.dtype.kind in "fiu":
-            self._array = array[:, None] if array.ndim == 1 else array
-            self.names = [str(column + 1) for column in range(self._array.shape[1])]
+            self.array = array[:, None] if array.ndim == 1 else array
+            self.names = [str(column + 1) for column in range(self.array.shape[1])]
             self.has_header = False
         else:
             raise FileProblem(
@@ -65,14 +69,14 @@ class ArrayTable(Table):
 
     @property
     def sample(self) -> list[list[str]]:  # type: ignore[override]
-        return [list(map(str, row)) for row in self._array[:8].tolist()]
+        return [list(map(str, row)) for row in self.array[:8].tolist()]
 
     def batches(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         wanted = [*numbers, *labels]
         height = max(_CELLS_PER_BATCH // len(wanted), 1)
-        for before in range(0, len(self._array), height):
-            rows = self._array[before : before + height]
+        for before in range(0, len(self.array), height):
+            rows = self.array[before : before + height]
             columns = (rows[self.names[c]] if self.has_header else rows[:, c] for c in wanted)
             native = (column.astype(column.dtype.newbyteorder("=")) for column in columns)
             yield Batch([pa.array(column) for column in native], partial(_row_number, before))
-            self._advance((before + len(rows)) / len(self._array))
+            self._advance((before + len(rows)) / len(self.array))

@@ -6,7 +6,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_MISSING: tuple[str, ...] = ("", ".", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan")
+_MISSING: tuple[str, ...] = (
+    "",
+    ".",
+    "-",
+    "--",
+    "–",
+    "—",
+    "?",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "#na",
+    "<na>",
+    "nan",
+)
 _MISSING += ("-nan", "null", "none", "missing", "\\n")
 MISSING_AS_WRITTEN = sorted({form(m) for m in _MISSING for form in (str, str.upper, str.title)})
 MISSING_AS_WRITTEN.append("NaN")

@@ -14,6 +14,10 @@ _ADJUSTED = re.compile(
     r"fwer?|threshold"
 )
 
+_ID = re.compile(
+    r"id|rsid|(snp|variant|marker|gene|probe|probeset|feature|protein|transcript)(id|name)?"
+)
+
 
 class Kind(enum.IntEnum):
     """What a name suggests. The p-value column is the one of the lowest kind."""
@@ -47,3 +51,7 @@ def kind_of(name: str) -> Kind:
             Kind.OTHER if re.search(r"\b(neg)?(log\d*|ln)\b", " ".join(words)) else Kind.QUALIFIED_P
         )
     return Kind.OTHER
+
+
+def is_id_name(name: str) -> bool:
+    return _ID.fullmatch(re.sub(r"[\W_]", "", name).lower()) is not None

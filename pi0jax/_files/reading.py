@@ -89,9 +89,14 @@ class Reader:
 
     def labels(self) -> list[str | None]:
         """A label for each data set: column by column, and within each, group by group."""
-        by_column = len(self.columns) > 1 or self.request.wide
-        return [
-            _SEPARATOR.join((column,) * by_column + group) if by_column or group else None
-            for column in self.columns
-            for group in (self.groups if self.selection.by else [()])
-        ]
+        groups = self.groups if self.selection.by else [()]
+        return [self.label(column, group) for column in self.columns for group in groups]
+
+    @property
+    def by_column(self) -> bool:
+        return len(self.columns) > 1 or self.request.wide
+
+    def label(self, column: str, group: tuple[str, ...]) -> str | None:
+        """None if the whole file is one data set."""
+        parts = (column,) * self.by_column + group
+        return _SEPARATOR.join(parts) if parts else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pi0jax._files.cells import is_missing, is_number, to_number
-from pi0jax._files.names import Kind, kind_of
+from pi0jax._files.names import Kind, is_id_name, kind_of
 from pi0jax._files.problem import FileProblem, listed, quoted
 from pi0jax._files.table import Table
 
@@ -21,10 +21,11 @@ class Request:
     wide: bool = False
     scale: Scale | None = None
     flag_invalid: bool = False
+    ids: tuple[str, ...] | None = None  # to read identifiers too; empty to have them found
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.columns + self.by
+        return self.columns + self.by + (self.ids or ())
 
 
 class Selection(NamedTuple):
@@ -87,9 +88,25 @@ def _wide_columns(table: Table, free: list[int]) -> list[int]:
     return found
 
 
+def _id_column(table: Table, groups: list[int], taken: list[int]) -> int:
+    """A column with a usual name, or else the first of text, that has no repeats at the top."""
+    sample = table.sample
+    free = [column for column in range(len(table.names)) if column not in groups + taken]
+    named = [column for column in free if is_id_name(table.names[column])]
+    text = [c for c in free if not any(is_number(row[c]) for row in sample)]
+    for column in named + text:
+        keys = [tuple(row[c] for c in (*groups, column)) for row in sample if row[column].strip()]
+        if keys and len(set(keys)) == len(keys):
+            return column
+    raise FileProblem(
+        f"no column identifies the rows; name one or more with --id: {listed(table.names)}"
+    )
+
+
 def select(table: Table, request: Request) -> Selection:
     by = [find_column(table, name) for name in request.by]
-    free = [column for column in range(len(table.names)) if column not in by]
+    ids = [find_column(table, name) for name in request.ids or ()]
+    free = [column for column in range(len(table.names)) if column not in by + ids]
     if request.columns:
         columns = list(dict.fromkeys(find_column(table, name) for name in request.columns))
     else:
@@ -108,4 +125,7 @@ def select(table: Table, request: Request) -> Selection:
         remark += f", not {listed(left, 8)}"
     if Kind.ADJUSTED in kinds:
         remark += "; the name suggests adjusted p-values, but π0 needs raw ones"
-    return Selection(columns, scales, by, remark)
+    if request.ids is not None:
+        ids = ids or [_id_column(table, by, columns)]
+        remark += f"; rows are identified by {listed([table.names[c] or 'row names' for c in ids])}"
+    return Selection(columns, scales, by + ids, remark)

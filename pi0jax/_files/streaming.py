@@ -69,12 +69,10 @@ def data_sets(whole: Part) -> list[np.ndarray]:
     return [p for column in whole.values for p in np.split(column[order], ends[:-1])]
 
 
-def without_blank_groups(fit: Estimate, reader: Reader) -> Estimate:
-    """Attach the labels, and drop the group that a spreadsheet's blank rows would form."""
-    labels = reader.labels()
-    blank = [not any(group) for group in reader.groups] * len(reader.columns) or [False]
-    kept = np.flatnonzero(~(np.array(blank) & (fit.n == 0)))
-    return replace(jax.tree.map(lambda x: x[kept], fit), labels=tuple(labels[i] for i in kept))
+def is_blank(reader: Reader, n: Any) -> np.ndarray:
+    """For each data set, whether it is only the group that a spreadsheet's blank rows form."""
+    unlabelled = [not any(group) for group in reader.groups] * len(reader.columns) or [False]
+    return np.array(unlabelled) & np.equal(n, 0)
 
 
 def estimate_file(reader: Reader, method: Method, level: float) -> Estimate:
@@ -83,4 +81,5 @@ def estimate_file(reader: Reader, method: Method, level: float) -> Estimate:
         fit = estimate(data_sets(joined(reader.parts())), method, level=level, on_invalid="flag")
     else:
         fit = estimate_summary(_summary(reader, method), method, level=level)
-    return without_blank_groups(fit, reader)
+    labels, kept = reader.labels(), np.flatnonzero(~is_blank(reader, fit.n))
+    return replace(jax.tree.map(lambda x: x[kept], fit), labels=tuple(labels[i] for i in kept))

@@ -20,11 +20,13 @@ class Table(abc.ABC):
     Attributes:
         names: the name of each column.
         has_header: False if the names are only the columns' numbers.
+        ending: of the name of a binary format.
         sample: the text of the first rows.
     """
 
     names: list[str]
     has_header: bool = True
+    ending: str | None = None
     sample: list[list[str]]
 
     @abc.abstractmethod

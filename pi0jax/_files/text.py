@@ -28,6 +28,12 @@ class Chunk(NamedTuple):
     lines: int
 
 
+class Parsed(NamedTuple):
+    columns: list[pa.Array]
+    lines: Sequence[int]  # for each row, its last line within the chunk
+    surplus: dict[int, int]  # for a line, how many empty cells it has beyond the last column
+
+
 def _end_of_last_row(data: bytes) -> int:
     """Just past the last line break that is outside quotes, if an even count of them tells."""
     last = end = data.rfind(b"\n") + 1
@@ -119,10 +125,11 @@ class TextTable(Table):
         except pa.ArrowInvalid:
             return read(pa.binary())  # `cells.numbers` reads more spellings, or names the cell
 
-    def _tidy(self, chunk: Chunk) -> tuple[bytes, list[int]]:
-        """The rows alone, evenly quoted, and the last line of each within the chunk."""
+    def _tidy(self, chunk: Chunk) -> tuple[bytes, list[int], dict[int, int]]:
+        """The rows alone, evenly quoted, with their `Parsed.lines` and `Parsed.surplus`."""
         lines = [_as_line(line + b"\n") for line in chunk.text.split(b"\n")]
         width, tidy, last_lines, line = len(self.names), io.StringIO(), [], 0
+        surplus = {}
         writer = csv.writer(tidy, delimiter=self.layout.separator, quoting=csv.QUOTE_ALL)
         try:
             for first, last, cells in records(lines, self.layout.separator, strict=True):
@@ -130,6 +137,8 @@ class TextTable(Table):
                 if len(cells) >= width and not "".join(cells[width:]).strip():
                     writer.writerow(cells[:width])
                     last_lines.append(last)
+                    if len(cells) > width:
+                        surplus[last] = len(cells) - width
                 elif not cells[0].startswith("#"):
                     raise FileProblem(
                         f"line {chunk.first_line + first + 1} has {len(cells)} cells, but the "
@@ -140,12 +149,10 @@ class TextTable(Table):
                 f"line {chunk.first_line + line + 1} has a quotation mark that is not closed "
                 f"properly: {quoted(lines[line].strip())}"
             ) from None
-        return tidy.getvalue().encode(), last_lines
+        return tidy.getvalue().encode(), last_lines, surplus
 
-    def parse(
-        self, chunk: Chunk, numbers: Sequence[int], labels: Sequence[int]
-    ) -> tuple[list[pa.Array], Sequence[int]]:
-        """The columns, and for each row its last line within the chunk."""
+    def parse(self, chunk: Chunk, numbers: Sequence[int], labels: Sequence[int]) -> Parsed:
+        surplus: dict[int, int] = {}
         text = _squeeze_blanks(chunk.text) if self.layout.separator == " " else chunk.text
         lines: Sequence[int] = range(chunk.lines)
         try:
@@ -153,15 +160,16 @@ class TextTable(Table):
         except pa.ArrowInvalid:
             table = None
         if table is None or len(table) != chunk.lines:
-            text, lines = self._tidy(chunk)
+            text, lines, surplus = self._tidy(chunk)
             if not lines:
-                return [pa.nulls(0, pa.binary()) for _ in (*numbers, *labels)], lines
+                return Parsed([pa.nulls(0) for _ in (*numbers, *labels)], lines, surplus)
             table = self._arrow(text, numbers, labels)
-        return [table[str(column)].combine_chunks() for column in (*numbers, *labels)], lines
+        columns = [table[str(column)].chunk(0) for column in (*numbers, *labels)]
+        return Parsed(columns, lines, surplus)
 
     def batches(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         def batch(chunk: Chunk) -> Batch:
-            columns, lines = self.parse(chunk, numbers, labels)
+            columns, lines, _ = self.parse(chunk, numbers, labels)
             first = chunk.first_line + 1
             return Batch(columns, lambda row: f"line {first + lines[row]}")
 

@@ -1,13 +1,16 @@
 """Write results so that a failure never leaves a damaged file."""
 
+import bz2
+import gzip
+import lzma
 import os
 import shutil
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 
 @contextmanager
@@ -38,3 +41,14 @@ def atomic_output(path: str | os.PathLike[str] | None) -> Iterator[BinaryIO]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def compressed_as(name: str | None, stream: BinaryIO) -> AbstractContextManager[Any]:
+    """Compress what is written, if the name ends in .gz, .bz2 or .xz."""
+    ending = os.path.splitext(name or "")[1].lower()
+    if ending in (".bgz", ".zst"):
+        raise ValueError(f"cannot write {ending} files; use .gz")
+    if ending == ".gz":
+        return gzip.GzipFile("", "wb", 3, stream, mtime=0)
+    openers: dict[str, Any] = {".bz2": bz2.open, ".xz": lzma.open}
+    return openers[ending](stream, "wb") if ending in openers else nullcontext(stream)

@@ -137,4 +137,6 @@ def restorer(native: Any) -> Restore:
     if not is_series(native):
         return lambda values: values
     like = _wrap(native)
-    return lambda values: _new_series(like, like.name, values, like.is_null().to_numpy()).to_native()
+    return lambda values: _new_series(
+        like, like.name, values, like.is_null().to_numpy()
+    ).to_native()

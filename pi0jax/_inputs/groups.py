@@ -12,7 +12,7 @@ from pi0jax._inputs.rows import Uneven
 from pi0jax._numerics import is_traced
 
 
-def _label_array(groups: Any) -> np.ndarray:
+def label_array(groups: Any) -> np.ndarray:
     if frames.is_series(groups):
         return frames.series_values(groups)
     if isinstance(groups, list | tuple):
@@ -33,7 +33,7 @@ def _is_missing(label: Any) -> bool:
         return True
 
 
-def _factorize(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
+def factorize(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """The distinct labels, and the number of each label among them."""
     if labels.dtype.kind in "iu" and labels.size and 0 <= labels.min() <= labels.max() < 2**22:
         present = np.zeros(int(labels.max()) + 1, bool)
@@ -63,7 +63,7 @@ class Grouped(Uneven):
 
     def __init__(self, p: Any, groups: Any) -> None:
         coded = frames.series_codes(groups)
-        values, labels = as_array(p), coded[1] if coded else _label_array(groups)
+        values, labels = as_array(p), coded[1] if coded else label_array(groups)
         if values.ndim != 1 or labels.shape != values.shape:
             raise ValueError(
                 "p and groups must be one-dimensional and of the same length, "
@@ -72,7 +72,7 @@ class Grouped(Uneven):
         # Result files keep a group together, and then only one label per run needs looking up.
         starts = _run_starts(labels)
         in_runs = 2 * len(starts) <= len(labels)
-        distinct, codes = _factorize(labels[starts] if in_runs else labels)
+        distinct, codes = factorize(labels[starts] if in_runs else labels)
         if coded:
             distinct = [coded[0][code] for code in distinct]
         for code, label in enumerate(distinct):

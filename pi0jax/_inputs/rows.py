@@ -99,6 +99,11 @@ class Rows(abc.ABC):
         rank = np.ceil(per_octave * np.log2(np.maximum(self.lengths / _SHORTEST_PADDED, 1)))
         return [np.flatnonzero(rank == r) for r in np.unique(rank)]
 
+    def per_row(self, array: Any) -> Any:
+        """An array that leads with the batch shape of a result, with one entry per row instead."""
+        flat = array.reshape((len(self), *array.shape[len(self.shape) :]))
+        return flat if self.result_order is None else flat[np.argsort(self.result_order)]
+
     def position(self, row: int, index: int) -> int:
         """Where the user finds entry `index` of a row."""
         return index

@@ -20,12 +20,12 @@ from pi0jax._summary.bins import Bins
 COUNTERS = 64
 ULPS_ABOVE_ONE = 16
 
-_EVEN_BINS = 32
-_NEAR_ZERO = tuple(2.0 ** -(7 + 2 * k) for k in range(12))
-_NEAR_ONE = tuple(1 - 2.0 ** -(7 + 2 * k) for k in range(3))
-_ONE_BIT = len(_NEAR_ZERO) + len(_NEAR_ONE)
+EVEN_BINS = 32
+NEAR_ZERO = tuple(2.0 ** -(7 + 2 * k) for k in range(12))
+NEAR_ONE = tuple(1 - 2.0 ** -(7 + 2 * k) for k in range(3))
+_ONE_BIT = len(NEAR_ZERO) + len(NEAR_ONE)
 
-PROFILE_BINS = Bins.cut_at([*Bins.regular(_EVEN_BINS).edges, *_NEAR_ZERO, *_NEAR_ONE])
+PROFILE_BINS = Bins.cut_at([*Bins.regular(EVEN_BINS).edges, *NEAR_ZERO, *NEAR_ONE])
 
 
 def _bits(x: Array) -> Array:
@@ -68,17 +68,17 @@ def encode(values: Float[Array, " *shape"]) -> tuple[tuple[Array, Array], UInt[A
     bit = np.uint32(1)
     x = jnp.abs(values)
     # Adding 2²³ leaves the integer in the low bits. A shift by 32 or more, as for 1 and NaN, is 0.
-    even = bit << (_bits(jnp.floor(x * _EVEN_BINS) + 2.0**23) - _float32_bits(2.0**23))
+    even = bit << (_bits(jnp.floor(x * EVEN_BINS) + 2.0**23) - _float32_bits(2.0**23))
 
     mixed = _bits(x) * np.uint32(0x9E3779B1)
     mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)
     ends = jnp.where(x >= 1, bit << _ONE_BIT, np.uint32(0))
-    for step, upper in enumerate((1, *_NEAR_ONE[:0:-1]), start=1):
+    for step, upper in enumerate((1, *NEAR_ONE[:0:-1]), start=1):
         ends = jnp.where(x < upper, bit << (_ONE_BIT - step), ends)
-    ends = jnp.where(x < _NEAR_ONE[0], mixed & np.uint32(0xFFFF0000), ends)
+    ends = jnp.where(x < NEAR_ONE[0], mixed & np.uint32(0xFFFF0000), ends)
     # Two steps of the exponent, which starts at bit 23, make a factor of 4.
-    depth = (_float32_bits(_NEAR_ZERO[0]) - bit - _bits(x)) >> 24
-    ends = jnp.where(x < _NEAR_ZERO[0], bit << jnp.minimum(depth, len(_NEAR_ZERO) - 1), ends)
+    depth = (_float32_bits(NEAR_ZERO[0]) - bit - _bits(x)) >> 24
+    ends = jnp.where(x < NEAR_ZERO[0], bit << jnp.minimum(depth, len(NEAR_ZERO) - 1), ends)
 
     ignored = jnp.isnan(values) | (_bits(values) == _float32_bits(-0.0))
     return (even, ends), jnp.where(ignored, 0, _bits(values))
@@ -97,18 +97,18 @@ def largest_value(key: UInt[Array, " *rows"], dtype: np.dtype) -> Float[Array, "
 
 
 def exact_ones(counters: Int[Array, "*rows 64"]) -> Int[Array, " *rows"]:
-    return counters[..., _EVEN_BINS + _ONE_BIT]
+    return counters[..., EVEN_BINS + _ONE_BIT]
 
 
 def total(counters: Int[Array, "*rows 64"]) -> Int[Array, " *rows"]:
     """How many values are not missing."""
-    return counters[..., :_EVEN_BINS].sum(-1, dtype=counters.dtype) + exact_ones(counters)
+    return counters[..., :EVEN_BINS].sum(-1, dtype=counters.dtype) + exact_ones(counters)
 
 
 def histogram(counters: Int[Array, " 64"]) -> Int[Array, " bins"]:
     """Counts on `PROFILE_BINS`."""
     even, near_zero, near_one, ones, _ = jnp.split(
-        counters, np.cumsum([_EVEN_BINS, len(_NEAR_ZERO), len(_NEAR_ONE), 1])
+        counters, np.cumsum([EVEN_BINS, len(NEAR_ZERO), len(NEAR_ONE), 1])
     )
     first = even[:1] - near_zero.sum(dtype=counters.dtype)
     last = even[-1:] - near_one.sum(dtype=counters.dtype)
@@ -124,7 +124,17 @@ def multiplicity(counters: Int[Array, " 64"], dtype: np.dtype) -> Float[Array, "
     the sum of squared multiplicities (Alon, Matias and Szegedy, 1999). Without ties the result
     is distributed as χ²(16) / 16.
     """
-    at_ends, set_bits = jnp.split(counters[_EVEN_BINS:], [_ONE_BIT + 1])
+    at_ends, set_bits = jnp.split(counters[EVEN_BINS:], [_ONE_BIT + 1])
     hashed = total(counters) - at_ends.sum(dtype=counters.dtype)
     sign_sums = (set_bits - (hashed - set_bits)).astype(dtype)
     return ratio(jnp.mean(sign_sums**2), hashed.astype(dtype), 1)
+
+
+def with_ties_of(counters: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Rows of counters, with the hash bits reset to give the multiplicity of `reference`."""
+    bits = slice(EVEN_BINS + _ONE_BIT + 1, COUNTERS)
+    hashed, own = (total(c) - c[..., EVEN_BINS : bits.start].sum(-1) for c in (counters, reference))  # type: ignore[arg-type]
+    sign_sums = np.outer(np.sqrt(hashed / max(own, 1)), 2 * reference[bits] - own)
+    result = counters.copy()
+    result[:, bits] = np.rint((hashed[:, None] + sign_sums) / 2)
+    return result

@@ -5,6 +5,7 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._numerics import is_traced
@@ -97,6 +98,20 @@ class Sample(eqx.Module):
             f"the method asks for counts on {len(bins)} bins that this summary does not hold; "
             "summarize with the same method, and list the bins in the method's `needs`"
         )
+
+    def profile(self) -> Float[Array, " cells"]:
+        """Counts on `PROFILE_BINS`. Other bins are spread over them as if flat within each."""
+        if self.marks is not None or self.binnings[0].nearly_refines(PROFILE_BINS):
+            return self.counts(PROFILE_BINS)
+        given, wanted = np.array(self.binnings[0].edges), np.array(PROFILE_BINS.edges)
+        overlap = np.diff(np.clip(wanted, given[:-1, None], given[1:, None]), axis=1)
+        return self.histograms[0] @ (overlap / np.diff(given)[:, None]).astype(self.n.dtype)
+
+    def start_of_last_bin(self) -> Float[Array, ""]:
+        """The last edge of `PROFILE_BINS` that the last bin with any values lies beyond."""
+        edges = np.array(PROFILE_BINS.edges)
+        starts = edges[np.searchsorted(edges, self.binnings[0].edges[:-1], "right") - 1]
+        return jnp.where(self.histograms[0] > 0, starts.astype(self.n.dtype), 0).max()
 
     def count_from(self, threshold: Any) -> Float[Array, ""]:
         """The number of p-values at or above `threshold`. See `needs_threshold`."""

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from pi0jax._driver.cpu import on_host
+from pi0jax._numerics import stable_numerics
 from pi0jax._options import check_option
 from pi0jax._quadrature import graded_rule
 from pi0jax.theory import _scores
@@ -81,7 +82,7 @@ def check_score(
     p-values. By default those of this module are checked.
     """
     check_option("theta", theta, lambda t: 0 < t < 1, "between 0 and 1")
-    with on_host():
+    with on_host(), stable_numerics():
         x, weights = map(jnp.asarray, graded_rule(np.dtype(np.float64)))
         mass = float(weights @ f(x))
         found, alternative = _scores.reduced(f, float(theta))

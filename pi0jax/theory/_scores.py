@@ -1,43 +1,19 @@
 """Scores, information and the variance bound, in closed form."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any, NamedTuple
 
-import jax
-import jax.extend
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from pi0jax._driver.cpu import on_host
+from pi0jax._driver.cpu import in_input_precision
 from pi0jax._numerics import ratio
 from pi0jax._quadrature import graded_rule
 
 Density = Callable[[Array], Array]
 
 _FLAT_WITHIN_ULPS = 64
-
-
-def in_input_precision(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Without JAX arrays among the arguments, compute in float64 and return NumPy."""
-
-    @wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        concrete = not any(isinstance(x, jax.Array) for x in jax.tree.leaves((args, kwargs)))
-        # A function argument may close over a tracer, which the leaves do not show.
-        if not concrete or _under_trace():
-            return function(*args, **kwargs)
-        with on_host():
-            return jax.tree.map(lambda x: np.array(x)[()], function(*args, **kwargs))
-
-    return call
-
-
-def _under_trace() -> bool:
-    with jax.core.eval_context():
-        outside = jax.extend.core.get_opaque_trace_state()
-    return jax.extend.core.get_opaque_trace_state() != outside
 
 
 class Identified(NamedTuple):

@@ -5,13 +5,12 @@ the number of bins alone, and no mass is lost.
 """
 
 from functools import lru_cache
+from typing import Any
 
 import jax.numpy as jnp
 import jax.scipy.fft
 import numpy as np
 from jaxtyping import Array, Float
-
-from pi0jax._numerics import ratio
 
 _MOST_BINS_BY_PRODUCT = 128
 _BANDWIDTHS_TRIED = 48
@@ -36,7 +35,7 @@ def from_spectrum(spectrum: Float[Array, " bins"]) -> Float[Array, " bins"]:
     return spectrum @ _cosine_basis(len(spectrum)).T.astype(spectrum.dtype)
 
 
-def transfer(bandwidth: Float[Array, " *h"], bins: int, order: int = 2) -> Float[Array, "*h bins"]:
+def transfer(bandwidth: Any, bins: int, order: int = 2) -> Any:
     """By how much the kernel scales each frequency.
 
     Order 2 is the Gaussian on the lattice of bins, which stays positive at any bandwidth.
@@ -44,7 +43,7 @@ def transfer(bandwidth: Float[Array, " *h"], bins: int, order: int = 2) -> Float
     """
     rate = (2 * (bins * np.sin(np.pi * np.arange(bins) / (2 * bins))) ** 2).astype(bandwidth.dtype)
     damping = bandwidth[..., None] ** 2 * rate
-    return jnp.exp(-damping) * (1 if order == 2 else 1 + damping)
+    return damping.__array_namespace__().exp(-damping) * (1 if order == 2 else 1 + damping)
 
 
 def smooth(x: Float[Array, " bins"], bandwidth: Float[Array, ""], order: int = 2) -> Array:
@@ -56,7 +55,9 @@ def interpolate(heights: Float[Array, " bins"], position: Array) -> Array:
     """Between the centres of the bins, linearly. Bin k spans the positions k to k + 1."""
     left = jnp.clip(jnp.floor(position - 0.5), 0, len(heights) - 2)
     index = left.astype(jnp.int32)
-    low, high = (h.at[index].get(mode="clip", wrap_negative_indices=False) for h in (heights, heights[1:]))
+    low, high = (
+        h.at[index].get(mode="clip", wrap_negative_indices=False) for h in (heights, heights[1:])
+    )
     return low + (position - 0.5 - left) * (high - low)
 
 
@@ -71,14 +72,14 @@ def own_weight(bandwidth: Float[Array, ""], bins: int) -> Float[Array, " bins"]:
 def choose_bandwidth(
     spectrum: Float[Array, " bins"], n: Float[Array, ""], order: int = 2
 ) -> Float[Array, ""]:
-    """The bandwidth of least estimated integrated squared error, from a spectrum of counts.
+    """The bandwidth of least estimated integrated squared error, from the spectrum of n values' histogram.
 
     Cross-validation errs toward small bandwidths, so the variance term is charged half as much
     again. Bandwidths near the least error are averaged, which makes the choice smooth in the data.
     """
     bins, dtype = len(spectrum), spectrum.dtype
     logs = np.linspace(np.log(0.5 / bins), np.log(0.5), _BANDWIDTHS_TRIED).astype(dtype)
-    kept = transfer(jnp.exp(logs), bins, order)[:, 1:]
-    signal_to_noise = ratio(spectrum[1:] ** 2 * bins, n)
+    kept = transfer(np.exp(logs), bins, order)[:, 1:]
+    signal_to_noise = spectrum[1:] ** 2 * (n / bins)
     error = (1 - kept) ** 2 @ (signal_to_noise - 1) + 1.5 * (kept**2).sum(1)
     return jnp.exp(jax.nn.softmax(-error) @ logs)

@@ -1,0 +1,69 @@
+"""Pictures of many data sets."""
+
+import numpy as np
+
+from pi0jax._flags import Flag
+from pi0jax._replicate import Replication
+from pi0jax._result import Estimate
+from pi0jax.plot._canvas import COLOURS, GREY, Axes, as_label, axes_or_new
+
+_MOST_LABELLED = 25
+_MOST_ANNOTATED = 15
+
+
+def overview(fit: Estimate, *, ax: Axes | None = None) -> Axes:
+    """Every data set's π0 and interval, in rising order. Flagged ones stand out in colour."""
+    ax = axes_or_new(ax)
+    order = np.argsort(np.ravel(fit.pi0), kind="stable")
+    pi0, lower, upper, flags = (
+        np.ravel(x)[order] for x in (fit.pi0, fit.lower, fit.upper, fit.flags)
+    )
+    rank, few = np.arange(1, len(order) + 1), len(order) <= _MOST_LABELLED
+    if few:
+        ax.vlines(rank, lower, upper, color=GREY, lw=3)
+        labels = [as_label(record["dataset"]) for record in fit.to_records(order.tolist())]
+        ax.set_xticks(rank, labels, rotation=40, ha="right", rotation_mode="anchor")
+    else:
+        ax.fill_between(
+            rank, lower, upper, step="mid", color=GREY, lw=0, alpha=0.6, rasterized=True
+        )
+        ax.set_xlabel("data sets, by π0")
+    clean = flags == 0
+    ax.plot(
+        rank[clean],
+        pi0[clean],
+        "o",
+        ms=5 if few else 1.5,
+        color="#444",
+        label=f"no flag ({clean.sum():,})",
+    )
+    for flag, colour, marker in zip(Flag, COLOURS, "x.vs^Dx", strict=True):
+        if (marked := flags & flag != 0).any():
+            label = f"{flag.name} ({marked.sum():,})"
+            ax.plot(
+                rank[marked],
+                np.nan_to_num(pi0[marked]),
+                marker,
+                color=colour,
+                mfc="none",
+                ms=7,
+                label=label,
+            )
+    ax.set(ylabel="π0", ylim=(-0.03, 1.03), xlim=(0, len(order) + 1))
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def replication(result: Replication, *, ax: Axes | None = None) -> Axes:
+    """The π1 matrix as a heat map, with the number of p-values behind each cell."""
+    ax, count = axes_or_new(ax), len(result.studies)
+    ax.figure.colorbar(ax.imshow(result.pi1, vmin=0, vmax=1, cmap="viridis"), ax=ax, label="π1")
+    labels = list(map(as_label, result.studies))
+    ax.set_xticks(range(count), labels, rotation=40, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(count), labels)
+    ax.set(xlabel="looked up in", ylabel="discovered in")
+    for i, j in np.argwhere(~np.isnan(result.pi1)) if count <= _MOST_ANNOTATED else ():
+        colour = "white" if result.pi1[i, j] < 0.6 else "black"
+        text = f"{result.pi1[i, j]:.2f}\n({result.n[i, j]})"
+        ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=min(10, 60 / count))
+    return ax

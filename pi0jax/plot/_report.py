@@ -1,0 +1,105 @@
+"""A self-contained HTML page. It has no scripts, and loads nothing."""
+
+import base64
+import io
+import warnings
+from collections.abc import Hashable, Mapping
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from pi0jax._estimate import estimate
+from pi0jax._estimators.names import Method
+from pi0jax._fdr.qvalues import qvalues
+from pi0jax._text_table import format_cell
+from pi0jax.plot import _many, _single
+from pi0jax.plot._canvas import Figure, new_figure
+
+_MOST_PICTURED = 12
+_MOST_LISTED = 2000
+_FDR = 0.05
+_HEAD = """<!doctype html>
+<html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>π0 report</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #222; background: white }
+img { max-width: 100% } h3, td { overflow-wrap: anywhere } .rows { max-height: 30rem; overflow: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums } th { position: sticky; top: 0; background: white }
+td, th { padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: right }
+:is(td, th):is(:first-child, :last-child) { text-align: left } .flagged { background: #fff3dc }
+</style>"""
+
+
+def _element(tag: str, text: Any) -> str:
+    return f"<{tag}>{escape(str(text))}</{tag}>"
+
+
+def _image(figure: Figure, description: str) -> str:
+    png = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the table has the label in full
+        figure.savefig(png, format="png", dpi=110)
+    return f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+
+
+def _table(records: list[dict[str, Any]]) -> str:
+    rows = ["<tr>" + "".join(_element("th", key) for key in records[0]) + "</tr>"]
+    for record in records:
+        cells = "".join(_element("td", format_cell(value)) for value in record.values())
+        rows.append(('<tr class="flagged">' if record["flags"] else "<tr>") + cells + "</tr>")
+    return '<div class="rows"><table>\n' + "\n".join(rows) + "\n</table></div>"
+
+
+def _pictures(p: Any, method: Method, level: float) -> str:
+    figure = new_figure((12, 3.4))
+    first, second, third = figure.subplots(1, 3)
+    _single.histogram(p, method, level=level, ax=first)
+    _single.pi0_curve(p, method, level=level, ax=second)
+    _single.qvalue_curves(p, method, ax=third)
+    return _image(figure, "Histogram, π0 against λ, and discoveries against the cut-off")
+
+
+def html_report(
+    sets: Mapping[Hashable, Any], method: Method = "auto", *, level: float = 0.95
+) -> str:
+    """A page about labelled data sets. Flagged ones come first, and up to twelve get pictures."""
+    if not sets:
+        raise ValueError("there are no data sets to report on")
+    fit = estimate(sets, method, level=level, on_invalid="flag")
+    order = np.argsort(np.asarray(fit.flags) == 0, kind="stable")[:_MOST_LISTED].tolist()
+    q, records = qvalues(sets, fit, on_invalid="flag"), fit.to_records(order)
+    for record in records:
+        record[f"q ≤ {_FDR}"] = int(np.sum(np.asarray(q[record["dataset"]]) <= _FDR))
+        record["flags"] = record.pop("flags")
+
+    summary = f"π0 is the share of true null hypotheses. Method: {fit.method}, with {100 * level:g}% intervals."
+    parts = [_HEAD, "<h1>π0 report</h1>", _element("p", summary)]
+    if len(sets) > 1:
+        figure = new_figure((10, 3.8))
+        _many.overview(fit, ax=figure.add_subplot())
+        parts.append(_image(figure, "π0 of every data set"))
+    parts.append(_table(records))
+    if len(sets) > len(records):
+        parts.append(_element("p", f"These are {len(records):,} of {len(sets):,} data sets."))
+    if fit.all_flags:
+        parts += [
+            "<h2>Flags</h2><ul>",
+            *(_element("li", line) for line in fit.all_flags.advice.splitlines()),
+            "</ul>",
+        ]
+    pictured = [record for record in records if not np.isnan(record["pi0"])][:_MOST_PICTURED]
+    parts.append(
+        _element(
+            "h2",
+            "Pictures" if len(pictured) == len(sets) else f"Pictures of {len(pictured)} data sets",
+        )
+    )
+    for record in pictured:
+        parts += [
+            _element("h3", record["dataset"]),
+            _pictures(sets[record["dataset"]], method, level),
+        ]
+    return "\n".join(parts) + "\n</html>\n"

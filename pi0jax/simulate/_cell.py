@@ -1,0 +1,132 @@
+"""One cell of a sweep: draw replicates of one model at one size, and estimate, on the device.
+
+Replicates run in blocks of a fixed size, and each has its own key. Chunks, devices and processes
+only decide who runs which block, so they cannot change a result.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pi0jax._driver import traced
+from pi0jax._driver.finish import Answer, answer_from_counts
+from pi0jax._driver.together import Together
+from pi0jax._estimators.base import Estimator
+from pi0jax._fdr.null_share import as_used
+from pi0jax._fdr.ranking import ranked
+from pi0jax._numerics import ratio, stable_numerics
+from pi0jax._summary.bins import Bins
+from pi0jax.simulate._counts import draw_counts
+from pi0jax.simulate._model import Model
+
+TOTALS = ("error", "error_2", "error_4", "intervals", "covered", "fdp", "fdp_2", "power")
+"""What is summed over replicates, for each method."""
+
+_NUMBERS_PER_BLOCK = {"cpu": 2**19, "accelerator": 2**25}
+
+
+class Design(eqx.Module):
+    """What is compiled. Models and sizes that draw counts all share one compilation."""
+
+    methods: tuple[Estimator, ...]
+    level: float = eqx.field(static=True)
+    fdr: float | None = eqx.field(static=True)
+    keep_estimates: bool = eqx.field(static=True)
+
+    @property
+    def bins(self) -> Bins:
+        needs = Together(self.methods).needs
+        return Bins.cut_at(edge for bins in needs.bins for edge in bins.edges)
+
+    def draws_counts(self, model: Model) -> bool:
+        needs_values = Together(self.methods).needs.values
+        return model.independent and model.has_cdf and self.fdr is None and not needs_values
+
+    def block_size(self, model: Model, n: int) -> int:
+        budget = _NUMBERS_PER_BLOCK["cpu" if jax.default_backend() == "cpu" else "accelerator"]
+        each = Together(self.methods).workspace + (0 if self.draws_counts(model) else 2 * n)
+        return 1 << (max(budget // each, 1).bit_length() - 1)
+
+
+class Outcome(NamedTuple):
+    answers: list[Answer]
+    false_share: Any = 0.0
+    power: Any = 0.0
+
+
+class FromCounts(eqx.Module):
+    chances: Float[Array, " bins"]
+    n: Float[Array, ""]
+
+    def __call__(self, design: Design, keys: Array) -> Outcome:
+        def replicate(key: Array) -> list[Answer]:
+            counts = draw_counts(key, self.n, self.chances)
+            return [
+                answer_from_counts(m, design.level, design.bins, float, counts)
+                for m in design.methods
+            ]
+
+        return Outcome(jax.vmap(replicate)(keys))
+
+
+class FromValues(eqx.Module):
+    model: Model
+    n: int = eqx.field(static=True)
+
+    def __call__(self, design: Design, keys: Array) -> Outcome:
+        p, null = jax.vmap(lambda key: self.model.draw(key, (self.n,)))(keys)
+        answers = traced.estimate_dense(p, Together(design.methods), design.level).details
+        if design.fdr is None:
+            return Outcome(answers)
+        rising, _ = ranked(p)
+        rate = rising * self.n / jnp.arange(1, self.n + 1)
+
+        def discoveries(fit: Answer) -> tuple[Array, Array]:
+            pi0, reach = as_used(fit.pi0), getattr(fit.details, "reach", 1.0)
+            passes = rate * (pi0 / reach)[:, None] <= design.fdr
+            rejected = p <= jnp.where(passes, rising, -1).max(1, keepdims=True)
+            false, true = (rejected & null).sum(1), (rejected & ~null).sum(1)
+            return ratio(false, false + true), ratio(true, (~null).sum(1))
+
+        return Outcome(answers, *map(jnp.stack, zip(*map(discoveries, answers), strict=True)))
+
+
+def source(design: Design, model: Model, n: int) -> FromCounts | FromValues:
+    if design.draws_counts(model):
+        return FromCounts(np.diff(model.cdf(np.array(design.bins.edges))), np.array(float(n)))  # type: ignore[arg-type]
+    # As arrays, the parameters do not make each model compile anew.
+    return FromValues(jax.tree.map(lambda x: np.array(x) if type(x) is float else x, model), n)
+
+
+def run_block(
+    design: Design, draw: Any, size: int, key: Array, truth: Array, span: Array, block: Array
+) -> tuple[Float[Array, "methods totals"], Float[Array, "methods size"] | None]:
+    """The `TOTALS` of the replicates of one block that are within `span`, and its estimates if they are kept."""
+    with stable_numerics():
+        index = block * size + jnp.arange(size)
+        key = jax.random.wrap_key_data(key, impl="threefry2x32")
+        outcome = draw(design, jax.vmap(partial(jax.random.fold_in, key))(index))
+        pi0, lower, upper = (jnp.stack(x) for x in list(zip(*outcome.answers, strict=True))[:3])
+        error, false_share = pi0 - truth, outcome.false_share
+        covered = (lower <= truth) & (truth <= upper)
+        terms = (
+            error,
+            error**2,
+            error**4,
+            ~jnp.isnan(upper),
+            covered,
+            false_share,
+            false_share**2,
+            outcome.power,
+        )
+        counted = jnp.where(
+            (span[0] <= index) & (index < span[1]),
+            jnp.stack(jnp.broadcast_arrays(*terms), axis=1),
+            0,
+        )
+        return counted.sum(-1), pi0 if design.keep_estimates else None

@@ -1,0 +1,71 @@
+"""Draw a histogram directly, at a cost that does not depend on n.
+
+Bins are split in halves, and the halves again, with one uniform number per split. A binomial
+is drawn by inversion, which unlike rejection takes the same steps for every draw.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import erfinv
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from pi0jax._numerics import ratio
+
+_LARGEST_SEARCHED_MEAN = 16
+_SEARCH_STEPS = 48
+
+
+def _by_search(u: Array, n: Array, chance: Array) -> Array:
+    odds = chance / (1 - chance)
+    term = jnp.exp(n * jnp.log1p(-chance))
+    count = jnp.zeros_like(u)
+    for k in range(_SEARCH_STEPS):
+        u -= term
+        count += u > 0
+        term *= (n - k) * odds * (1 / (k + 1))
+    return count
+
+
+def _by_expansion(u: Array, n: Array, chance: Array) -> Array:
+    """The asymptotic series of the binomial quantile in the normal one."""
+    w = 2**0.5 * erfinv(2 * u - 1)
+    product, skew, square = chance * (1 - chance), 1 - 2 * chance, w**2
+    inverse_sd = jax.lax.rsqrt(jnp.maximum(n * product, 1))
+    return jnp.floor(
+        n * chance
+        + w * n * product * inverse_sd
+        + (2 + 2 * chance + skew * square) * (1 / 6)
+        + w * (14 * product - 2 - (1 + 2 * product) * square) * inverse_sd * (1 / 72)
+        - skew * (2 + product) * (16 - square * (7 + 3 * square)) * inverse_sd**2 * (1 / 1620)
+    )
+
+
+def binomial_quantile(u: Array, n: Array, chance: Array) -> Array:
+    """Exact for means up to 16. Above, the CDF of the result is within 3e-5 of the binomial's."""
+    rarer = jnp.minimum(chance, 1 - chance)
+    tail = jnp.where(chance > 0.5, 1 - u, u)
+    few = n * rarer <= _LARGEST_SEARCHED_MEAN
+    count = jnp.clip(
+        jnp.where(few, _by_search(tail, n, rarer), _by_expansion(tail, n, rarer)), 0, n
+    )
+    return jnp.where(chance > 0.5, n - count, count)
+
+
+def draw_counts(
+    key: PRNGKeyArray, n: Array, chances: Float[Array, " bins"]
+) -> Float[Array, " bins"]:
+    """A multinomial draw, as floats of the dtype of `chances`."""
+    bins, dtype = len(chances), chances.dtype
+    size = 1 << (bins - 1).bit_length()
+    bits = jax.random.bits(key, (size,), jnp.uint32)
+    uniforms = jnp.minimum((bits.astype(dtype) + 0.5) * 2.0**-32, 1 - jnp.finfo(dtype).epsneg)
+    # Node j of a level holds the bins that equal j modulo the level's width, so halves are slices.
+    levels = [jnp.pad(jnp.maximum(chances, 0), (0, size - bins))]
+    while len(levels[-1]) > 1:
+        levels.append(levels[-1].reshape(2, -1).sum(0))
+    counts = jnp.asarray(n, dtype)[None]
+    for whole, halves in zip(levels[:0:-1], levels[-2::-1], strict=True):
+        width = len(whole)
+        first = binomial_quantile(uniforms[width : 2 * width], counts, ratio(halves[:width], whole))
+        counts = jnp.concatenate([first, counts - first])
+    return counts[:bins]

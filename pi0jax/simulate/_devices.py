@@ -1,0 +1,63 @@
+"""Share the blocks of a cell among all devices, of this process and of any others."""
+
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+
+from pi0jax._driver.cpu import COMPILER_OPTIONS
+from pi0jax._threads import thread_count
+from pi0jax.simulate._cell import run_block
+
+BLOCKS_PER_CALL = 16
+"""The most blocks that a device runs in one call."""
+
+
+def _run_blocks(mesh: Any, static: Any, arrays: Any, first: jax.Array, count: jax.Array) -> Any:
+    """Device d runs the blocks first + d, first + d + devices, ..., of `count` in all."""
+
+    def on_device(arrays: Any, first: jax.Array, count: jax.Array) -> Any:
+        run = partial(run_block, *eqx.combine(arrays, static[0].unflatten(static[1])))
+        device = jax.lax.axis_index("devices")
+        shapes = jax.eval_shape(run, first)
+        results = jax.tree.map(lambda s: jnp.zeros((BLOCKS_PER_CALL, 1, *s.shape), s.dtype), shapes)
+
+        def store(step: jax.Array, results: Any) -> Any:
+            block = run(first + device + step * mesh.size)
+            return jax.tree.map(lambda whole, part: whole.at[step, 0].set(part), results, block)
+
+        return jax.lax.fori_loop(0, (count - device + mesh.size - 1) // mesh.size, store, results)
+
+    spread = jax.P(None, "devices")
+    call = jax.shard_map(on_device, mesh=mesh, in_specs=jax.P(), out_specs=spread, check_vma=False)
+    return call(arrays, first, count)
+
+
+_compiled = jax.jit(_run_blocks, static_argnums=(0, 1), compiler_options=COMPILER_OPTIONS)
+
+
+def run_blocks(devices: list[Any], arguments: tuple[Any, ...], first: int, count: int) -> Any:
+    """The results of `count` consecutive blocks, in order, as NumPy arrays on every process."""
+    mesh = jax.sharding.Mesh(np.array(devices), ("devices",))
+    arrays, rest = eqx.partition(arguments, eqx.is_array)
+    leaves, structure = jax.tree.flatten(rest)
+    results = _compiled(mesh, (structure, tuple(leaves)), arrays, first, count)
+    if jax.process_count() > 1:
+        results = multihost_utils.process_allgather(results, tiled=True)
+    return jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[2:])[:count], results)
+
+
+def calls_at_once(devices: list[Any]) -> int:
+    """A lone CPU device runs each call on one core, so several calls are kept going."""
+    return thread_count() if len(devices) == 1 and devices[0].platform == "cpu" else 1
+
+
+def from_first_process(value: Any) -> Any:
+    """Every process gets the first one's NumPy arrays."""
+    if jax.process_count() == 1:
+        return value
+    return jax.tree.map(np.array, multihost_utils.broadcast_one_to_all(value))
