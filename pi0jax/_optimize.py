@@ -15,9 +15,11 @@ def minimize(
     *,
     tolerance: Array | float,
     most_steps: int,
+    newton_steps: int = 0,
 ) -> tuple[Float[Array, " k"], Bool[Array, ""]]:
     """L-BFGS on `loss(x, data)`. Returns x, and whether the gradient fell below `tolerance`.
 
+    A search that compares losses finds only half the digits; `newton_steps` add the rest.
     Derivatives in `data` come from the condition for a minimum, not from the iterations.
     """
     import optax  # slow to import, and few calls need it
@@ -26,7 +28,7 @@ def minimize(
     solver = optax.lbfgs(memory_size=6, linesearch=search)
 
     @jax.custom_jvp
-    def solve(start: Array, data: Any) -> Array:
+    def solve(start: Array, data: Any, tolerance: Array) -> Array:
         def objective(x: Array) -> Array:
             return loss(x, data)
 
@@ -46,7 +48,13 @@ def minimize(
             return steps + 1, x, after, gradient, state, jnp.where(after < value, 0, stalls + 1)
 
         carry = (0, start, *jax.value_and_grad(objective)(start), solver.init(start), 0)
-        return jax.lax.while_loop(unfinished, step, carry)[1]
+        x = jax.lax.while_loop(unfinished, step, carry)[1]
+
+        def polish(_: int, x: Array) -> Array:
+            change = jnp.linalg.solve(jax.hessian(objective)(x), jax.grad(objective)(x))
+            return jnp.where(jnp.abs(change).max() < 0.1, x - change, x)
+
+        return jax.lax.fori_loop(0, newton_steps, polish, x) if newton_steps else x
 
     @solve.defjvp
     def solve_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
@@ -55,7 +63,7 @@ def minimize(
         ridge = 16 * jnp.finfo(x.dtype).eps * jnp.eye(len(x), dtype=x.dtype)
         return x, -jnp.linalg.solve(jax.hessian(loss)(x, data) + ridge, pull)
 
-    x = solve(jax.lax.stop_gradient(start), data)
+    x = solve(jax.lax.stop_gradient(start), data, jnp.asarray(tolerance, start.dtype))
     # A loss that is flat to rounding ends the search at about the root of the precision.
     reachable = jnp.maximum(tolerance, 8 * jnp.finfo(x.dtype).eps ** 0.5)
     return x, jnp.abs(jax.grad(loss)(x, data)).max() <= reachable

@@ -118,7 +118,9 @@ def test_every_value_outside_the_unit_interval_is_caught(driver, dtype):
     p = np.full((len(bad + good), 300), 0.5, dtype)
     p[:, 77] = bad + good
     fit = driver(p, "storey")
-    np.testing.assert_array_equal(fit.flags, [Flag.INVALID] * len(bad) + [0] * len(good))
+    np.testing.assert_array_equal(
+        fit.flags & Flag.INVALID, [Flag.INVALID] * len(bad) + [0] * len(good)
+    )
     np.testing.assert_array_equal(np.isnan(fit.pi0), fit.flags == Flag.INVALID)
 
 

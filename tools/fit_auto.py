@@ -92,8 +92,8 @@ def alternatives(rng, count):
         family(0.03, pair(one_sided), (0.8, 2), (2, 4), odds),
         family(0.05, lambda a: Beta(a=a), (0.1, 0.7)),
         family(0.13, lambda a, b: Beta(a=a, b=b), (0.2, 1), (1.5, 30)),
-        family(0.06, lambda s: Ramp(s=s), (2, 8)),
-        family(0.09, lambda s: Ramp(s=s), (1.25, 2)),
+        family(0.06, lambda s: Ramp(s=s), (1.8, 8)),
+        family(0.15, lambda s: Ramp(s=s), (1.25, 1.8)),
         family(0.11, lambda s, end: Ramp(s=s, end=end), (1, 6), (0.2, 1)),
         family(0.12, lambda mu: LaplaceShift(mu=mu), (1.3, 5.5)),
         family(0.04, bell, (0.15, 0.9)),
@@ -112,7 +112,9 @@ def rival_error(chances, n, truth):
     variances = tails * (1 - tails) / (n[:, None] * (1 - starts) ** 2)
     storey = (tails / (1 - starts) - truth[:, None]) ** 2 + variances
     twice_mean = (2 * even @ (starts + 1 / 64) - truth) ** 2 + truth / (2 * n)
-    return np.min([storey[:, 16], twice_mean, 1.4 * storey[:, 2:].min(1)], axis=0)
+    to_one = np.linalg.pinv(np.vander(starts[8:] + 1 / 64 - 1, 2))[1] * 32  # a line, read at 1
+    line = (even[:, 8:] @ to_one - truth) ** 2 + even[:, 8:] @ to_one**2 / n
+    return np.min([storey[:, 16], twice_mean, line, 1.4 * storey[:, 2:].min(1)], axis=0)
 
 
 def experiments(rng, pool, count):
@@ -230,7 +232,7 @@ def rounded(value):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=4000)
     parser.add_argument(
         "--output", type=Path, default=Path(average.__file__).with_name("prior.json")
     )

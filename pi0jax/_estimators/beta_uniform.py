@@ -70,6 +70,8 @@ class BetaUniform(Estimator):
         data = (ratio(counts, sample.n), depth)
         starts = jnp.asarray([(w, s) for w in (-1, 1, 3, 6) for s in (-4, -1, 1)], depth.dtype)
         start = starts[jnp.argmin(jax.vmap(_loss, (0, None))(starts, data))]
-        logits, converged = minimize(_loss, start, data, tolerance=1e-8, most_steps=100)
+        logits, converged = minimize(
+            _loss, start, data, tolerance=1e-8, most_steps=100, newton_steps=3
+        )
         weight, shape = jax.nn.sigmoid(logits)
         return Fit(weight + (1 - weight) * shape, details=BetaUniformFit(weight, shape, converged))

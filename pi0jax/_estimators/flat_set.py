@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from pi0jax._smoothing import kernel
+from pi0jax._smoothing.linear import Method
 
 # Tuned on the paper's six models and three other ramps, at n from 1000 to a million.
 _WIDE_BANDWIDTH = 0.65
@@ -57,12 +58,17 @@ def plain_membership(
     pi0: Array,
     bandwidth: Any,
     margin: Any,
-    fitted: Float[Array, " bins"] | None = None,
+    density: Method | None = None,
 ) -> Membership:
-    """{ĝ ≤ π0 + margin · sd}, where ĝ is a kernel estimate unless `fitted` counts are given."""
+    """{ĝ ≤ π0 + margin · sd}, where ĝ is a kernel estimate unless a `density` is given."""
     bandwidth = _at_rate(bandwidth, _PAPER_BANDWIDTH, counts)
     expected, variance = _null_level(counts, pi0)
-    excess = kernel.smooth(counts - expected, bandwidth) if fitted is None else fitted - expected
+    if density is None:
+        excess = kernel.smooth(counts - expected, bandwidth)
+    else:
+        # A peak would ring through these estimates, and shrink their bandwidth.
+        capped = jnp.minimum(counts, expected + 4 * jnp.sqrt(variance) + 1)
+        excess = density(capped).heights * capped.mean() - expected
     own = kernel.own_weight(bandwidth, len(counts))
     error = jnp.sqrt(variance * kernel.own_weight(2**0.5 * bandwidth, len(counts)))
     return lambda left_out: _below(

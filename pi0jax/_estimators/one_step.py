@@ -114,11 +114,9 @@ class OneStep(Estimator):
         return self.pilot.smooth and not (self._in_halves or self.round_pilot)
 
     def _membership(self, pilot: Array, counts: Array) -> Membership:
-        if self.density is not None:
-            fitted = self.density(counts).heights * counts.mean()
-            return flat_set.plain_membership(counts, pilot, self.bandwidth, self.margin, fitted)
-        rule = flat_set.two_scale_membership if self._two_scales else flat_set.plain_membership
-        return rule(counts, pilot, self.bandwidth, self.margin)
+        if self._two_scales and self.density is None:
+            return flat_set.two_scale_membership(counts, pilot, self.bandwidth, self.margin)
+        return flat_set.plain_membership(counts, pilot, self.bandwidth, self.margin, self.density)
 
     def cross_fit(self, sample: Sample, level: float) -> tuple[Fit, list[Fold]]:
         """The clipped pilot, and the flat set that each part of the data is scored on."""

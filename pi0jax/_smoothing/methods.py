@@ -29,13 +29,22 @@ def up_to_quantiles(mass: Float[Array, " bins"]) -> Float[Array, "intervals bins
     return (before < levels[:, None]).astype(mass.dtype)
 
 
+def _moments(points: Array, shares: Array) -> Array:
+    """The first two, scaled so that the tolerance is a small part of their standard errors."""
+    shares = jax.lax.stop_gradient(shares)
+    centred = points - shares @ points
+    z = centred * jax.lax.rsqrt(shares @ centred**2 + len(points) ** -2.0)
+    return jnp.stack([2 * z, 2 * z**2])
+
+
 class Projected(Method):
     """The density nearest to a pilot whose functionals are near the sample's (Bickel and Ritov, 4.19).
 
     Attributes:
         pilot: the estimate to correct.
         functionals: maps points, as shares of the support, to the values of k functions there
-            (shape [k, points]). By default, the indicators of 31 intervals that end at quantiles.
+            (shape [k, points]). By default, the indicators of 31 intervals that end at quantiles,
+            and the first two moments.
         tolerance: how far each may be from its sample mean; by default a falling multiple of n^(−1/2).
     """
 
@@ -49,10 +58,11 @@ class Projected(Method):
     def __call__(self, counts: Float[Array, " bins"]) -> Smoothed:
         bins, dtype, n = len(counts), counts.dtype, jnp.maximum(counts.sum(), 1)
         pilot = self.pilot(counts)
+        centres = (jnp.arange(bins, dtype=dtype) + 0.5) / bins
         if self.functionals is None:
-            rows = up_to_quantiles(counts + 1e-20)
+            rows = jnp.concatenate([up_to_quantiles(counts + 1e-20), _moments(centres, counts / n)])
         else:
-            rows = jnp.atleast_2d(self.functionals((jnp.arange(bins, dtype=dtype) + 0.5) / bins))
+            rows = jnp.atleast_2d(self.functionals(centres))
         tolerance = default_tolerance(n) if self.tolerance is None else self.tolerance
         tolerances = jnp.pad(jnp.full(len(rows), tolerance, dtype), (1, 0))
         rows = jnp.pad(rows.astype(dtype), [(1, 0), (0, 0)], constant_values=1)  # the total mass

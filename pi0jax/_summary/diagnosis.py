@@ -17,12 +17,16 @@ EDGES = np.array(PROFILE_BINS.edges)
 _TIED_ABOVE = 3.2  # a multiplicity that 1 in 60,000 continuous data sets exceed
 _MOST_LEVELS = 3000
 _LOCAL_VALUES = 16
+# The chance of a false alarm falls as 1/n, or else it would come to dominate the error of `auto`.
 _GAP_CHANCE = 1.5e-3
 _RISE_SCORE = 3.5
+_LEVELS_HOLD_UP_TO = 300
 # A range, and one further right whose density must not be higher.
 _RISES = (
     ((0, 1 / 4), (1 / 4, 3 / 4)),
     ((1 / 16, 1 / 2), (1 / 2, 1)),
+    ((1 / 16, 1 / 2), (3 / 4, 1)),
+    ((1 / 16, 5 / 8), (5 / 8, 1)),
     ((1 / 4, 3 / 4), (3 / 4, 1)),
     ((1 / 4, 3 / 4), (7 / 8, 1)),
     ((1 / 4, 7 / 8), (31 / 32, 1)),
@@ -64,16 +68,16 @@ def within(*ranges: tuple[float, float]) -> np.ndarray:
     return (EDGES[:-1, None] >= low) & (EDGES[1:, None] <= high)
 
 
-def _is_truncated(counts: Array, largest: Array) -> Array:
+def _is_truncated(counts: Array, largest: Array, caution: Array) -> Array:
     """Whether the gap above the largest value is too long for the density just below it."""
     starts, tails = EDGES[:-1].astype(counts.dtype), running_sum(counts, reverse=True)
     start = jnp.where(tails >= _LOCAL_VALUES, starts, 0).max()
     values = jnp.where(starts >= start, counts, 0).sum()
     filled = jnp.clip((largest - start) / (1 - start), 1e-30, 1)
-    return values * jnp.log(filled) < np.log(_GAP_CHANCE)
+    return values * jnp.log(filled) < np.log(_GAP_CHANCE) - caution
 
 
-def _is_rising(counts: Array, excess_ties: Array) -> Array:
+def _is_rising(counts: Array, excess_ties: Array, caution: Array) -> Array:
     sides = [within(*ranges) for ranges in zip(*_RISES, strict=True)]
     left_width, right_width = ((PROFILE_BINS.widths @ side).astype(counts.dtype) for side in sides)
     left, right = (counts @ side.astype(counts.dtype) for side in sides)
@@ -81,7 +85,8 @@ def _is_rising(counts: Array, excess_ties: Array) -> Array:
     lattice = 2 * excess_ties
     rise = jnp.sqrt((jnp.maximum(right - lattice, 0) + 1e-3) / right_width)
     rise -= jnp.sqrt((left + lattice + 0.5) / left_width)
-    return (2 * rise > _RISE_SCORE * np.sqrt(1 / left_width + 1 / right_width)).any()
+    score = jnp.sqrt(_RISE_SCORE**2 + 2 * caution)
+    return (2 * rise > score * np.sqrt(1 / left_width + 1 / right_width)).any()
 
 
 def diagnose(sample: Sample) -> Diagnosis:
@@ -100,7 +105,8 @@ def diagnose(sample: Sample) -> Diagnosis:
         explained = 2.5 + 4 * excess_ties + jnp.sqrt(n / 32)
         spike = jnp.where(ones > explained, ones, 0)
         counts = jnp.maximum(counts - spike * (EDGES[1:] == 1), 0)
-    truncated = _is_truncated(counts, largest)
+    caution = jnp.log(jnp.maximum(n / _LEVELS_HOLD_UP_TO, 1))
+    truncated = _is_truncated(counts, largest, caution)
     discrete = ratio(excess_ties, n) > 1 / _MOST_LEVELS
-    rising = _is_rising(counts, excess_ties)
+    rising = _is_rising(counts, excess_ties, caution)
     return Diagnosis(counts, spike, largest, excess_ties, truncated, discrete, rising)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
@@ -36,8 +37,12 @@ def _on_floor(height: Array, floor: Array) -> Array:
 
 def _identify(f: Density, theta: ArrayLike) -> Identified:
     nodes, weights = graded_rule(np.dtype(jnp.result_type(float)))
-    heights = f(jnp.asarray(np.pad(nodes, 1, constant_values=(0, 1)))) * 1.0
-    floor = jnp.where(jnp.isnan(heights), jnp.inf, heights).min()
+    points = jnp.asarray(np.pad(nodes, 1, constant_values=(0, 1)))
+    heights = jax.lax.stop_gradient(f(points) * 1.0)
+    lowest = jnp.argmin(jnp.where(jnp.isnan(heights), jnp.inf, heights))
+    # Evaluated apart, so that a pole elsewhere cannot spoil the gradient.
+    again = (f(points[lowest][None]) * 1.0)[0]
+    floor = heights[lowest] + (again - jax.lax.stop_gradient(again))
     delta = (weights * _on_floor(heights[1:-1], floor)).sum()
     # Rounding makes a smooth minimum look flat over a few nodes.
     shortest = 4 * np.sqrt(_FLAT_WITHIN_ULPS * np.finfo(nodes.dtype).eps) + 2 * weights.max()

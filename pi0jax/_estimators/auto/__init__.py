@@ -17,9 +17,11 @@ from pi0jax._summary.diagnosis import EDGES, Diagnosis, diagnose, within
 from pi0jax._summary.profile import EVEN_BINS, PROFILE_BINS
 from pi0jax._summary.sample import Needs, Sample
 
-_HALF_PULLED_AT = 20  # values
+# At this many values the estimate is pulled halfway to 1. A weak signal is pulled harder, which
+# holds the FDR under the global null.
+_HALF_PULLED_AT = {"no nulls": 12, "all null": 45}
 _FEWEST_FOR_OWN_RANGE = 30
-_FEWEST_LEVELS_MODELLED = 150
+_FEWEST_LEVELS_MODELLED = 250
 
 
 class AutoDetails(eqx.Module):
@@ -85,12 +87,14 @@ class Auto(Estimator):
         reach = jnp.where(own_range, largest, 1)
         coarse = found.excess_ties > n / _FEWEST_LEVELS_MODELLED
         counts += jnp.where(coarse, found.spike, 0) * (EDGES[1:] == 1)
-        tail = fallbacks.lowest_tail(counts, reach, jnp.where(coarse, 0.8, 0.95) * reach)
-        fit = _choose(own_range | coarse, tail, fit)
+        tail = fallbacks.lowest_tail(counts, reach, 0.85 * reach)
+        keeps_rise = found.rising & ~coarse & (fit.pi0 > tail.pi0)
+        fit = _choose((own_range | coarse) & ~keeps_rise, tail, fit)
 
         weight = jnp.where(coarse, 1, rest / n)  # the spike counts as null
-        pull = _HALF_PULLED_AT**2 / (_HALF_PULLED_AT**2 + rest**2)
         z, pi0 = normal_multiplier(level), jnp.minimum(fit.pi0, 1)
+        halfway = (1 - pi0) * _HALF_PULLED_AT["no nulls"] + pi0 * _HALF_PULLED_AT["all null"]
+        pull = halfway**2 / (halfway**2 + rest**2)
         # The interval must also cover what the estimate was before it was pulled.
         lower = jnp.minimum(fit.pi0 - z * fit.below, 1 - z / n) * weight
         upper = 1 - (1 - pi0 - z * fit.above) * weight * (1 - pull)

@@ -9,7 +9,7 @@ from pi0jax._linear import running_sum
 from pi0jax._numerics import safe_sqrt
 from pi0jax._summary.diagnosis import EDGES, within
 
-_MARGIN = 1.25  # standard errors, which pay for taking the least of many estimates
+_MARGIN = 1.4  # standard errors, which pay for taking the least of many estimates
 _VALLEY = (1 / 4, 3 / 4)
 
 

@@ -1,0 +1,43 @@
+"""Time pi0jax beside its peers, with the answers checked. Peers that are not installed are skipped."""
+
+import argparse
+import importlib
+import os
+import platform
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
+
+import jax
+
+SUITES = (
+    "main",
+    "gpu",
+    "methods",
+    "gradients",
+    "sweeps",
+    "densities",
+    "files",
+    "matrix",
+    "accuracy",
+)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "suites", nargs="*", help=f"any of {', '.join(SUITES)}, or all; default: main, gpu"
+    )
+    names = parser.parse_args().suites or ["main", "gpu"]
+    names = SUITES if names == ["all"] else names
+    if unknown := set(names) - set(SUITES):
+        parser.error(f"unknown suite {unknown.pop()!r}")
+    device = jax.devices()[0].device_kind
+    print(
+        f"Python {platform.python_version()}, JAX {jax.__version__}, {os.cpu_count()} cores, {device}"
+    )
+    for name in names:
+        importlib.import_module(f"benchmarks.{name}").run()
+
+
+if __name__ == "__main__":
+    main()
