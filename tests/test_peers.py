@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import pi0jax
 from pi0jax import Flag, Smoother
@@ -59,12 +59,12 @@ def grenander(p):
 
 
 def bum(p):
-    def loss(x):
-        return -np.log(x[0] + (1 - x[0]) * x[1] * p ** (x[1] - 1)).sum()
+    def loss(logits):
+        weight, shape = special.expit(logits)
+        return -np.log(weight + (1 - weight) * shape * p ** (shape - 1)).sum()
 
-    weight, shape = optimize.minimize(
-        loss, [0.5, 0.3], method="Nelder-Mead", bounds=[(1e-9, 1)] * 2, tol=1e-9
-    ).x
+    start = optimize.brute(loss, [(-5, 5)] * 2, Ns=40, finish=None)
+    weight, shape = special.expit(optimize.minimize(loss, start, method="Nelder-Mead", tol=1e-9).x)
     return weight + (1 - weight) * shape
 
 

@@ -199,6 +199,6 @@ def test_the_papers_study(run, tmp_path):
         .query("n == 5000")
         .set_index(["method", "model"])
     )
-    mse = table.mse.unstack()[["1a", "1b", "2b"]]
-    assert (mse.loc["tail: paper's one-step"] > 1.5 * mse.loc["tail: leave-p-out"]).all()
-    assert (mse.loc["interval: leave-p-out"] > 3 * mse.loc["tail: leave-p-out"]).all()
+    relative = table.mse.unstack() / table.mse["tail: leave-p-out"]
+    assert (relative.loc["tail: paper's one-step", ["1a", "1b", "2b"]] > 1.5).all()
+    assert (relative.loc["interval: leave-p-out", ["2b", "2c"]] > 5).all()

@@ -14,6 +14,8 @@ from pi0jax._summary.sample import Needs, Sample
 
 _CELLS_PER_UNIT = 24
 _CELLS = 160  # reaches −log p = 780
+# Logits of the weight and the shape. The likelihood can have several peaks.
+_STARTS = [(w, s) for w in (-2, -0.5, 0.7, 1.8, 3, 4.5, 7) for s in (-5, -3.5, -2.4, -1.5, -0.7, 0.2, 1.2, 2.5)]
 
 
 class BetaUniformFit(eqx.Module):
@@ -62,13 +64,13 @@ class BetaUniform(Estimator):
 
     @property
     def workspace(self) -> int:
-        return 32 * _CELLS
+        return len(_STARTS) * _CELLS
 
     def __call__(self, sample: Sample, level: float) -> Fit:
         assert sample.values is not None
         counts, depth = _condensed(sample.values, by_row=sample.soft is None)
         data = (ratio(counts, sample.n), depth)
-        starts = jnp.asarray([(w, s) for w in (-1, 1, 3, 6) for s in (-4, -1, 1)], depth.dtype)
+        starts = jnp.asarray(_STARTS, depth.dtype)
         start = starts[jnp.argmin(jax.vmap(_loss, (0, None))(starts, data))]
         logits, converged = minimize(
             _loss, start, data, tolerance=1e-8, most_steps=100, newton_steps=3

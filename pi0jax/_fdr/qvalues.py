@@ -89,7 +89,7 @@ def qvalues(
     Returns:
         q-values in the form of `p`, with NaN where it is missing.
 
-    >>> print(qvalues([0.01, 0.04, float("nan"), 0.03], pi0=1))
+    >>> print(qvalues([0.01, 0.04, np.nan, 0.03], pi0=1))
     [0.03 0.04  nan 0.04]
     """
     rows = rows_or_groups(p, axis, dim, groups)

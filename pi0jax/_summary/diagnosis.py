@@ -19,7 +19,7 @@ _MOST_LEVELS = 3000
 _LOCAL_VALUES = 16
 # The chance of a false alarm falls as 1/n, or else it would come to dominate the error of `auto`.
 _GAP_CHANCE = 1.5e-3
-_RISE_SCORE = 3.5
+_RISE_SCORE = 3.6
 _LEVELS_HOLD_UP_TO = 300
 # A range, and one further right whose density must not be higher.
 _RISES = (
@@ -29,6 +29,7 @@ _RISES = (
     ((1 / 16, 5 / 8), (5 / 8, 1)),
     ((1 / 4, 3 / 4), (3 / 4, 1)),
     ((1 / 4, 3 / 4), (7 / 8, 1)),
+    ((1 / 4, 15 / 16), (15 / 16, 1)),
     ((1 / 4, 7 / 8), (31 / 32, 1)),
     ((1 / 2, 31 / 32), (NEAR_ONE[0], 1)),
 )
@@ -92,7 +93,7 @@ def _is_rising(counts: Array, excess_ties: Array, caution: Array) -> Array:
 def diagnose(sample: Sample) -> Diagnosis:
     counts, n = sample.profile(), sample.n
     if sample.marks is None:
-        spike = excess_ties = jnp.zeros_like(n)
+        spike = excess_ties = tie_evidence = jnp.zeros_like(n)
         largest = jnp.where(counts > 0, EDGES[1:].astype(n.dtype), 0).max()
     else:
         largest, ones, multiplicity = (
@@ -101,6 +102,9 @@ def diagnose(sample: Sample) -> Diagnosis:
             sample.marks.multiplicity,
         )
         excess_ties = jnp.where(multiplicity > _TIED_ABOVE, multiplicity - 1, 0)
+        # Adjusted p-values rise a little and tie a little, so each sign backs up the other.
+        mild = jnp.clip(multiplicity, 1, 2.4)
+        tie_evidence = 8 * (mild - 1 - jnp.log(mild))  # −log of the chance of so many ties
         # Rounded and permutation p-values have as many ones as they have any other value.
         explained = 2.5 + 4 * excess_ties + jnp.sqrt(n / 32)
         spike = jnp.where(ones > explained, ones, 0)
@@ -108,5 +112,5 @@ def diagnose(sample: Sample) -> Diagnosis:
     caution = jnp.log(jnp.maximum(n / _LEVELS_HOLD_UP_TO, 1))
     truncated = _is_truncated(counts, largest, caution)
     discrete = ratio(excess_ties, n) > 1 / _MOST_LEVELS
-    rising = _is_rising(counts, excess_ties, caution)
+    rising = _is_rising(counts, excess_ties, caution - tie_evidence)
     return Diagnosis(counts, spike, largest, excess_ties, truncated, discrete, rising)

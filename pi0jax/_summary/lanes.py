@@ -40,7 +40,7 @@ def _add_strands(words: Sequence[Array]) -> list[Array]:
     return _widen(groups[0], 8)
 
 
-def _sums_and_maximum(terms: Sequence[Array], key: Array) -> tuple[list[Array], Array]:
+def sums_and_maximum(terms: Sequence[Array], key: Array) -> tuple[list[Array], Array]:
     """Reduce the last axis in one loop. XLA vectorises this form, but not separate integer sums."""
 
     def combine(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, ...]:
@@ -59,7 +59,7 @@ def _add_up(
     encoded = (encode(values[..., i * step : (i + 1) * step]) for i in range(strands))
     words, keys = zip(*encoded, strict=True)
     fields = [field for same in zip(*words, strict=True) for field in _add_strands(same)]
-    return _sums_and_maximum(fields, reduce(lax.max, keys))
+    return sums_and_maximum(fields, reduce(lax.max, keys))
 
 
 def count_segments(
@@ -83,7 +83,7 @@ def _count_piece(
     sums, key = _add_up(values, encode, strands)
     packed = jnp.stack(sums, -2)
     fields = [(packed >> np.uint32(shift)) & np.uint32(0xFF) for shift in range(0, 32, 8)]
-    totals, key = _sums_and_maximum(fields, jnp.broadcast_to(key[..., None, :], packed.shape))
+    totals, key = sums_and_maximum(fields, jnp.broadcast_to(key[..., None, :], packed.shape))
     return lax.collapse(jnp.stack(totals, -1), -2).astype(jnp.int32), key[..., 0]
 
 

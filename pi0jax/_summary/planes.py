@@ -1,10 +1,11 @@
 """Count how often each bit is set in a stream of 32-bit words, on an accelerator.
 
 Thirty-two counters are held across a few words, one word per binary digit, and added with the
-logic of a full adder. Each thread adds a short column of values, so there are no atomics, and
-little is written back to memory.
+logic of a full adder. One kernel adds many strands that way, with no atomics, and writes back
+only the digits. A second sums those in 16-bit fields.
 """
 
+import os
 from collections.abc import Sequence
 from functools import reduce
 
@@ -13,60 +14,50 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
-from pi0jax._summary.lanes import Encoder
+from pi0jax._summary.lanes import Encoder, sums_and_maximum
 
-_STRANDS = 7
-_LONGEST_COLUMN = 31  # XLA gives a longer one to a whole warp, which is slower here
-
-
-def _add(a: Sequence[Array], b: Sequence[Array], carry: Array | np.uint32) -> list[Array]:
-    """The sum of two numbers of equally many digits, lowest first, and a carry."""
-    digits = []
-    for x, y in zip(a, b, strict=True):
-        digits.append(x ^ y ^ carry)
-        carry = (x & y) | (carry & (x ^ y))
-    return [*digits, jnp.asarray(carry)]
+_STRANDS = int(os.environ.get("STRANDS", 31))
+_FIELD = 16
 
 
 def _add_words(words: Sequence[Array]) -> list[Array]:
-    """The digits of the sum of 2ᵏ − 1 one-digit numbers."""
-    half = len(words) // 2
-    return (
-        _add(_add_words(words[:half]), _add_words(words[half:-1]), words[-1]) if half else [*words]
-    )
+    """The digits, lowest first, of the sum of 2ᵏ − 1 one-digit numbers."""
+    half, digits, carry = len(words) // 2, [], words[-1]
+    if half:
+        for x, y in zip(_add_words(words[:half]), _add_words(words[half:-1]), strict=True):
+            digits.append(x ^ y ^ carry)
+            carry = (x & y) | (carry & (x ^ y))
+    return [*digits, carry]
+
+
+def _in_fields(digits: Sequence[Array]) -> list[Array]:
+    """Word j holds the counts of bits j and j + 16."""
+    mask = np.uint32(1 << _FIELD | 1)
+    return [
+        reduce(lax.bitwise_or, ((digit >> j & mask) << place for place, digit in enumerate(digits)))
+        for j in range(_FIELD)
+    ]
 
 
 def count_rows(
-    values: Float[Array, "*rows n"], encode: Encoder, strands=_STRANDS, longest=_LONGEST_COLUMN
+    values: Float[Array, "*rows n"], encode: Encoder
 ) -> tuple[Int[Array, "*rows bits"], UInt[Array, " *rows"]]:
     """Per row, the count of each bit and the largest key. NaN must encode as 0."""
     *rows, n = values.shape
-    columns = max(-(-n // (strands * longest)), 1)
-    length = max(-(-n // (strands * columns)), 2)
-    padding = [(0, 0)] * len(rows) + [(0, length * strands * columns - n)]
-    table = jnp.pad(values, padding, constant_values=np.nan).reshape(
-        *rows, length, strands, columns
-    )
+    # More strands write less back, but take longer to compile.
+    strands = _STRANDS if n >= 4096 else 7
+    segments = max(-(-n // (2**_FIELD - 32 * strands)), 1)
+    columns = 32 * max(-(-n // (32 * segments * strands)), 1)
+    padding = [(0, 0)] * len(rows) + [(0, segments * strands * columns - n)]
+    table = jnp.pad(values, padding, constant_values=np.nan).reshape(*rows, segments, strands * columns)
 
-    words, keys = zip(*(encode(table[..., strand, :]) for strand in range(strands)), strict=True)
-    width = (strands * length).bit_length()
-    zeros = [jnp.zeros_like(keys[0])] * width
-    planes = [d for same in zip(*words, strict=True) for d in (_add_words(same) + zeros)[:width]]
-    numbers = [slice(start, start + width) for start in range(0, len(planes), width)]
+    encoded = (encode(table[..., i * columns : (i + 1) * columns]) for i in range(strands))
+    words, keys = zip(*encoded, strict=True)
+    numbers = [_add_words(same) for same in zip(*words, strict=True)]
+    # Left to itself, XLA splits the two kernels elsewhere and reads the values twice.
+    numbers, key = lax.optimization_barrier((numbers, reduce(lax.max, keys)))
 
-    def combine(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, ...]:
-        sums = (_add(a[number], b[number], np.uint32(0))[:-1] for number in numbers)
-        return (*(digit for digits in sums for digit in digits), lax.max(a[-1], b[-1]))
-
-    start = (np.uint32(0),) * (len(planes) + 1)
-    *planes, key = lax.reduce((*planes, reduce(lax.max, keys)), start, combine, (len(rows),))
-
-    bits = np.arange(32, dtype=np.uint32)[:, None]
-    counts = [
-        sum(
-            ((plane[..., None, :] >> bits) & 1) << place
-            for place, plane in enumerate(planes[number])
-        )
-        for number in numbers
-    ]
-    return jnp.concatenate([c.sum(-1, dtype=jnp.int32) for c in counts], -1), key.max(-1)
+    sums, key = sums_and_maximum([word for digits in numbers for word in _in_fields(digits)], key)
+    packed = jnp.stack(sums, -1).reshape(*rows, segments, len(numbers), _FIELD)
+    counts = jnp.concatenate([packed & np.uint32(2**_FIELD - 1), packed >> _FIELD], -1)
+    return lax.collapse(counts.sum(-3, dtype=jnp.int32), -2), key.max(-1)

@@ -87,7 +87,7 @@ class Auto(Estimator):
         reach = jnp.where(own_range, largest, 1)
         coarse = found.excess_ties > n / _FEWEST_LEVELS_MODELLED
         counts += jnp.where(coarse, found.spike, 0) * (EDGES[1:] == 1)
-        tail = fallbacks.lowest_tail(counts, reach, 0.85 * reach)
+        tail = fallbacks.lowest_tail(counts, reach, 0.8 * reach)
         keeps_rise = found.rising & ~coarse & (fit.pi0 > tail.pi0)
         fit = _choose((own_range | coarse) & ~keeps_rise, tail, fit)
 
