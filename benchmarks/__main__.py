@@ -1,4 +1,4 @@
-"""Time pi0jax beside its peers, with the answers checked. Peers that are not installed are skipped."""
+"""Time pi0jax beside its peers, with the answers checked. Absent peers are skipped."""
 
 import argparse
 import importlib
@@ -32,9 +32,8 @@ def main():
     if unknown := set(names) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()!r}")
     device = jax.devices()[0].device_kind
-    print(
-        f"Python {platform.python_version()}, JAX {jax.__version__}, {os.cpu_count()} cores, {device}"
-    )
+    versions = f"Python {platform.python_version()}, JAX {jax.__version__}"
+    print(f"{versions}, {os.cpu_count()} cores, {device}")
     for name in names:
         importlib.import_module(f"benchmarks.{name}").run()
 

@@ -1,4 +1,4 @@
-"""Plug-in densities: speed beside KDEpy, and accuracy on densities that played no part in tuning."""
+"""Plug-in densities: speed beside KDEpy, and accuracy on densities that were not tuned to."""
 
 import numpy as np
 from scipy import stats
@@ -36,7 +36,7 @@ def _scott(x, points):
 
 
 def _errors(truth, support, n, rng):
-    """Per method: the CDF's gap, the squared error, that over SciPy's, and the plug-in MSE ratios."""
+    """Per method: the CDF's gap, the squared error, that over SciPy's, and the plug-in MSE."""
     x, quartiles = np.sort(truth.rvs((REPLICATES[n], n), random_state=rng)), [0.25, 0.5, 0.75]
     points, step = np.linspace(*truth.ppf([1e-5, 1 - 1e-5]), 400), max(n // 10_000, 1)
     scipy = np.mean([(_scott(row, points) - truth.pdf(points)) ** 2 for row in x])

@@ -65,7 +65,8 @@ def _long_table():
             read, peer = in_fresh_process("", _READ[ending].format(path=path))[0], np.nan
             if optional("py_qvalue"):
                 grouped = f"{_PANDAS[ending].format(path=path)}.groupby('gene').p"
-                code = f"import pandas as pd, py_qvalue; {grouped}.apply(lambda p: py_qvalue.pi0est(p.to_numpy())['pi0'])"
+                each = "lambda p: py_qvalue.pi0est(p.to_numpy())['pi0']"
+                code = f"import pandas as pd, py_qvalue; {grouped}.apply({each})"
                 peer = in_fresh_process("", code)[0]
             yield ending, ours, memory, peer / ours, ours / read
 

@@ -31,7 +31,7 @@ _DEFAULT = (
 _DATA_SETS_SHOWN = 6
 
 
-class Comparison(eqx.Module, Mapping[str, Estimate]):
+class Comparison(eqx.Module, Mapping[str, Estimate]):  # type: ignore[misc]
     """Each method's `Estimate`, by name."""
 
     estimates: tuple[Estimate, ...]

@@ -27,7 +27,7 @@ def is_traced(tree: Any) -> bool:
 
 
 def on_local_cpu(cpu: Callable[..., Any], otherwise: Callable[..., Any], *arrays: Array) -> Any:
-    """Call `cpu` when compiled for a CPU, unless it would gather rows that are spread over devices."""
+    """Call `cpu` when compiled for a CPU, unless it would gather rows from other devices."""
     mesh = jax.typeof(arrays[0]).sharding.mesh
     if mesh.size > 1 and not mesh.are_all_axes_manual:
         return otherwise(*arrays)

@@ -32,11 +32,11 @@ def minimize(
         def objective(x: Array) -> Array:
             return loss(x, data)
 
-        def unfinished(carry: tuple[Array, ...]) -> Array:
+        def unfinished(carry: Any) -> Array:
             steps, _, _, gradient, _, stalls = carry
             return (steps < most_steps) & (jnp.abs(gradient).max() > tolerance) & (stalls < 2)
 
-        def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        def step(carry: Any) -> Any:
             steps, x, value, gradient, state, stalls = carry
             change, new = solver.update(
                 gradient, state, x, value=value, grad=gradient, value_fn=objective

@@ -145,7 +145,7 @@ def test_wide_tables(run, tmp_path, header, row, names):
         (b"g,padj\na,0.1\n", "only adjusted"),
         (b"g,x\na,0.1\n", "no column is named like p-values: 'g', 'x'"),
         (CLEAN.encode("utf-16"), "UTF-16"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
         (b"PAR1\x15 and no more", "damaged or cut short"),
     ],
 )

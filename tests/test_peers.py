@@ -1,5 +1,7 @@
 """The estimators that other packages have, against R's values or a plain definition."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,7 +52,7 @@ def lowest_slope(p):
 
 def right_boundary(p):
     curve = [np.mean(p >= t) / (1 - t) for t in np.arange(20) / 20]
-    return next((b for a, b in zip(curve, curve[1:], strict=False) if b >= a - 1e-12), curve[-1])
+    return next((b for a, b in pairwise(curve) if b >= a - 1e-12), curve[-1])
 
 
 def grenander(p):

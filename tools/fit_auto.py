@@ -41,8 +41,8 @@ FIRST_BINS = (0, 1, 2, 4, 7, 11, 16, 22, 27, 31)
 MODELS_KEPT = 144
 # Near 1 any density is close to one of these, so they take over once n is huge.
 ALWAYS_KEPT = ("ramp 1.2", "ramp 1.4", "ramp 1.7", "ramp 2.2", "ramp 3", "one-sided shift 1")
-REPLICATES = 8
-REGRET = 16
+REPLICATES = 12
+REGRET = 1.2
 MISS_RATE = 0.011
 
 
@@ -93,8 +93,9 @@ def alternatives(rng, count):
         family(0.05, lambda a: Beta(a=a), (0.1, 0.7)),
         family(0.13, lambda a, b: Beta(a=a, b=b), (0.2, 1), (1.5, 30)),
         family(0.06, lambda s: Ramp(s=s), (1.8, 8)),
-        family(0.15, lambda s: Ramp(s=s), (1.25, 1.8)),
-        family(0.11, lambda s, end: Ramp(s=s, end=end), (1, 6), (0.2, 1)),
+        family(0.19, lambda s: Ramp(s=s), (1.25, 1.8)),
+        family(0.08, lambda s, end: Ramp(s=s, end=end), (1, 2), (0.2, 0.7)),
+        family(0.09, lambda s, end: Ramp(s=s, end=end), (1.5, 6), (0.3, 1)),
         family(0.12, lambda mu: LaplaceShift(mu=mu), (1.3, 5.5)),
         family(0.04, bell, (0.15, 0.9)),
     ]
@@ -153,7 +154,9 @@ def averages(prior, counts):
 def accuracy_loss(fit, truth, rival):
     """The log of the error relative to the rival's, and a penalty that grows where we lose."""
     relative = ((jnp.clip(fit.pi0, 0, 1) - truth) ** 2).mean(0) / rival
-    return jnp.mean(jnp.log(0.3 + relative) + REGRET * jnp.log1p(relative / 20))
+    return jnp.mean(
+        jnp.log(0.3 + relative) + REGRET * optax.huber_loss(30 * jnp.log1p(relative / 30), delta=4)
+    )
 
 
 def interval_loss(fit, truth, rival):
@@ -167,7 +170,7 @@ def interval_loss(fit, truth, rival):
 def train(loss, free, fixed, batches, steps, rate):
     """Fit the entries of `free`. Also returns how often each model leads."""
     optimizer = optax.chain(
-        optax.clip_by_global_norm(2), optax.adam(optax.cosine_decay_schedule(rate, steps))
+        optax.clip_by_global_norm(5), optax.adam(optax.cosine_decay_schedule(rate, steps))
     )
 
     def objective(free, counts, *targets):

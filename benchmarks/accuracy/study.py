@@ -29,6 +29,17 @@ def _samples(model, n, seed):
     return p, null
 
 
+def _false_rate(q, null, alpha):
+    """FDR / α, and its Monte Carlo error."""
+    shares = ((q <= alpha) & null).sum(1) / np.maximum((q <= alpha).sum(1), 1) / alpha
+    return shares.mean(), shares.std() / len(shares) ** 0.5
+
+
+def _global_null(sizes):
+    rates = [pi0jax.qvalues(np.random.default_rng(n).random((100_000, n))) for n in sizes]
+    return ((f"α = {a}", *(_false_rate(q, True, a)[0] for q in rates)) for a in (0.05, 0.1))
+
+
 def _cell(model, n, seed):
     """Each method's MSE on sampled p-values, and the default's safety."""
     (p, null), truth = _samples(model, n, seed), model.pi0
@@ -37,15 +48,14 @@ def _cell(model, n, seed):
     plain = rates / auto.pi0[:, None]  # Benjamini–Hochberg
     error = np.mean((auto.pi0 - truth) ** 2)
 
-    def false_share(found):
-        return np.mean((found & null).sum(1) / np.maximum(found.sum(1), 1))
-
+    false_rates = [_false_rate(rates, null, alpha) for alpha in (0.05, 0.1)]
     return [np.mean((fit.pi0 - truth) ** 2) for fit in fits.values()], {
         "coverage": np.mean((auto.lower <= truth) & (truth <= auto.upper)),
         "width": np.median(auto.upper - auto.lower) / (2 * 1.96 * error**0.5),
         "bound": np.mean(pi0jax.upper_bound(p) >= truth),
         "flagged": np.mean(auto.flags != 0),
-        "fdr": max(false_share(rates <= alpha) / alpha for alpha in (0.05, 0.1)),
+        "fdr": np.mean([rate for rate, _ in false_rates]),
+        "fdr_over": any(rate - 2 * error > 1.1 for rate, error in false_rates),
         "gain": np.sum(rates <= 0.05) / max(np.sum(plain <= 0.05), 1)
         if truth <= 0.8 and n >= 1000
         else np.nan,
@@ -127,7 +137,7 @@ def run():
             s["bound"].min(),
             100 * s["flagged"].mean(),
             np.median(s["fdr"]),
-            s["fdr"].max(),
+            int(s["fdr_over"].sum()),
             np.fmin.reduce(s["gain"]),
         )
         for g, s in safety.items()
@@ -140,10 +150,12 @@ def run():
         "least coverage of the bound",
         "% flagged",
         "median FDR/α",
-        "most FDR/α",
+        "cells over 1.1 α by 2 s.e.",
         "least gain on BH",
     ]
     table("The default's intervals, flags and q-values", header, rows)
+    sizes = (1, 3, 10, 20, 30, 100, 300, 1000)
+    table("FDR / α under the global null, ± 0.014", ["n", *map(str, sizes)], _global_null(sizes))
     _figure(ratios)
 
     sizes = [10**k for k in range(3, 9)]

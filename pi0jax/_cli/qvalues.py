@@ -22,10 +22,8 @@ def _rereadable(path: str, stack: ExitStack) -> str:
     if path != "-" and (os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)):
         return path
     copy = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "input")
-    with open(copy, "wb") as target:
-        shutil.copyfileobj(
-            sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")), target
-        )
+    with open(copy, "wb") as target, sys.stdin.buffer if path == "-" else open(path, "rb") as pipe:
+        shutil.copyfileobj(pipe, target)
     return copy
 
 

@@ -74,7 +74,7 @@ def cpu_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
 
 def padded_width(length: int, rows: int) -> int:
-    """A power of two, which spares compilations; or a finer step where the waste would cost more."""
+    """A power of two, to spare compilations; or a finer step where the waste would cost more."""
     step = 1 << max(length - 1, 255).bit_length()
     if length * rows >= _WORTH_A_COMPILATION:
         step //= 16

@@ -86,7 +86,7 @@ def _compiled(function: ValueFunction, *arrays: jax.Array) -> jax.Array:
 
 
 def map_values(function: ValueFunction, rows: Rows, *per_dataset: Any) -> Any:
-    """Apply `function` to every data set. `per_dataset` arrays lead with the result's batch shape."""
+    """Apply `function` to every data set. `per_dataset` arrays lead with the batch shape."""
     per_row = list(map(rows.per_row, per_dataset))
     if is_traced(per_row) or not runs_on_host(rows):
         return rows.in_input_form(_traced(function, rows, per_row))

@@ -15,7 +15,11 @@ from pi0jax._summary.sample import Needs, Sample
 _CELLS_PER_UNIT = 24
 _CELLS = 160  # reaches −log p = 780
 # Logits of the weight and the shape. The likelihood can have several peaks.
-_STARTS = [(w, s) for w in (-2, -0.5, 0.7, 1.8, 3, 4.5, 7) for s in (-5, -3.5, -2.4, -1.5, -0.7, 0.2, 1.2, 2.5)]
+_STARTS = [
+    (w, s)
+    for w in (-2, -0.5, 0.7, 1.8, 3, 4.5, 7)
+    for s in (-5, -3.5, -2.4, -1.5, -0.7, 0.2, 1.2, 2.5)
+]
 
 
 class BetaUniformFit(eqx.Module):
@@ -53,7 +57,7 @@ def _loss(logits: Float[Array, " 2"], data: tuple[Array, Array]) -> Array:
 
 
 class BetaUniform(Estimator):
-    """The density at 1 of the likeliest mix of a uniform and a Beta(a, 1) (Pounds and Morris, 2003).
+    """The likeliest mix of a uniform and a Beta(a, 1), at p = 1 (Pounds and Morris, 2003).
 
     It has little variance, and is biased wherever the alternatives have another shape.
     """

@@ -48,7 +48,7 @@ def _pieces(unknowns: Float[Array, " 101"]) -> tuple[Array, Array]:
 
 
 def _newton_step(costs: _Quadratic, stiffness: Array, push: Array) -> Array:
-    """Minimise the pieces' costs plus stiffness · u² / 2 + push · u over changes u in the unknowns."""
+    """Minimise the pieces' costs plus stiffness · u² / 2 + push · u over the changes u."""
 
     def outward(
         left: _Quadratic, piece: tuple[_Quadratic, Array, Array]
@@ -113,7 +113,7 @@ class Convex(Estimator):
             slope = (1 / _PIECES - first[:, 0], 0.5 / _PIECES - first[:, 1])
             gap = jnp.maximum(_CENTRING * jnp.mean(unknowns * duals), least_gap)
             stiffness = duals / unknowns
-            step = _newton_step(_Quadratic(*second.T, *slope), stiffness, -gap / unknowns)
+            step = _newton_step(_Quadratic._make([*second.T, *slope]), stiffness, -gap / unknowns)
             dual_step = gap / unknowns - duals - stiffness * step
 
             def advanced(x: Array, change: Array) -> Array:

@@ -36,7 +36,7 @@ class Step(eqx.Module):
 
 
 def log_likelihood(theta: Array, inside: Array, outside: Array, delta: Array) -> Array:
-    """Of "the value is in the flat set", which has the chance θδ. Its score is the efficient one."""
+    """Of "the value is in the flat set", of chance θδ. Its score is the efficient one."""
     return inside * jnp.log(theta) + outside * jnp.log1p(-theta * delta)
 
 

@@ -60,7 +60,7 @@ class LowestSlope(OnSortedValues):
 
 
 class TwoStage(OnSortedValues):
-    """The share that Benjamini–Hochberg keeps at α / (1 + α) (Benjamini, Krieger and Yekutieli, 2006)."""
+    """The share that Benjamini–Hochberg keeps at α / (1 + α) (Benjamini et al., 2006)."""
 
     alpha: float | Float[Array, ""] = eqx.field(default=0.05, converter=real_option)
 
@@ -79,7 +79,7 @@ class TwoStage(OnSortedValues):
 class Grenander(OnSortedValues):
     """The decreasing density of greatest likelihood, at the largest p-value (Langaas et al., 2005).
 
-    That density dips at its end, so the estimate is too low, by a share that does not shrink with n.
+    That density dips at its end, so the estimate is too low however large n is.
     """
 
     def _pi0(self, p: Array, rank: Array, present: Array, n: Array) -> Array:

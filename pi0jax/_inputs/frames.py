@@ -69,7 +69,7 @@ def series_codes(native: Any) -> tuple[list[Any], np.ndarray] | None:
         return list(distinct), codes
     coded = series.to_arrow()
     coded = coded if hasattr(coded, "dictionary") else coded.dictionary_encode()
-    used, codes = np.zeros(len(coded.dictionary), bool), np.from_dlpack(coded.indices)
+    used, codes = np.zeros(len(coded.dictionary), bool), np.asarray(coded.indices)
     used[codes] = True
     return coded.dictionary.filter(used).to_pylist(), (np.cumsum(used, dtype=np.int32) - 1)[codes]
 

@@ -72,7 +72,7 @@ def own_weight(bandwidth: Float[Array, ""], bins: int) -> Float[Array, " bins"]:
 def choose_bandwidth(
     spectrum: Float[Array, " bins"], n: Float[Array, ""], order: int = 2
 ) -> Float[Array, ""]:
-    """The bandwidth of least estimated integrated squared error, from the spectrum of n values' histogram.
+    """The bandwidth of least estimated squared error, from the spectrum of a histogram.
 
     Cross-validation errs toward small bandwidths, so the variance term is charged half as much
     again. Bandwidths near the least error are averaged, which makes the choice smooth in the data.

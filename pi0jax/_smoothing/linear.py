@@ -109,7 +109,7 @@ class Gaussian(Method):
 
 
 class Kernel(Method):
-    """A fourth-order kernel at the usual rate n^(−1/5), corrected at both ends (Bickel and Ritov, §2).
+    """A fourth-order kernel at the rate n^(−1/5), corrected at both ends (Bickel and Ritov, §2).
 
     Attributes:
         bandwidth: as a share of the support; by default chosen from the data.

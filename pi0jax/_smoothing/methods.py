@@ -38,14 +38,14 @@ def _moments(points: Array, shares: Array) -> Array:
 
 
 class Projected(Method):
-    """The density nearest to a pilot whose functionals are near the sample's (Bickel and Ritov, 4.19).
+    """The density nearest to a pilot that has the sample's functionals (Bickel and Ritov, 4.19).
 
     Attributes:
         pilot: the estimate to correct.
         functionals: maps points, as shares of the support, to the values of k functions there
             (shape [k, points]). By default, the indicators of 31 intervals that end at quantiles,
             and the first two moments.
-        tolerance: how far each may be from its sample mean; by default a falling multiple of n^(−1/2).
+        tolerance: how far each may be from its sample mean; by default under n^(−1/2).
     """
 
     pilot: Method = Gaussian()

@@ -50,7 +50,7 @@ def nearest(
     estimates: Float[Array, " k"],
     tolerance: Float[Array, " k"],
 ) -> tuple[Float[Array, " points"], Bool[Array, ""]]:
-    """Minimise Σ weights · (f − pilot)² with each Σ weights · h · f within tolerance of its estimate.
+    """Minimise Σ weights · (f − pilot)² with each Σ weights · h · f near its estimate.
 
     Also returns whether those conditions were met.
     """

@@ -5,7 +5,6 @@ logic of a full adder. One kernel adds many strands that way, with no atomics, a
 only the digits. A second sums those in 16-bit fields.
 """
 
-import os
 from collections.abc import Sequence
 from functools import reduce
 
@@ -16,7 +15,7 @@ from jaxtyping import Array, Float, Int, UInt
 
 from pi0jax._summary.lanes import Encoder, sums_and_maximum
 
-_STRANDS = int(os.environ.get("STRANDS", 31))
+_STRANDS = 31  # on an H100, 15 write more back and 63 are much slower
 _FIELD = 16
 
 
@@ -44,12 +43,13 @@ def count_rows(
 ) -> tuple[Int[Array, "*rows bits"], UInt[Array, " *rows"]]:
     """Per row, the count of each bit and the largest key. NaN must encode as 0."""
     *rows, n = values.shape
-    # More strands write less back, but take longer to compile.
-    strands = _STRANDS if n >= 4096 else 7
+    strands = _STRANDS if n >= 4096 else 7  # a short row would be mostly padding
     segments = max(-(-n // (2**_FIELD - 32 * strands)), 1)
     columns = 32 * max(-(-n // (32 * segments * strands)), 1)
     padding = [(0, 0)] * len(rows) + [(0, segments * strands * columns - n)]
-    table = jnp.pad(values, padding, constant_values=np.nan).reshape(*rows, segments, strands * columns)
+    table = jnp.pad(values, padding, constant_values=np.nan).reshape(
+        *rows, segments, strands * columns
+    )
 
     encoded = (encode(table[..., i * columns : (i + 1) * columns]) for i in range(strands))
     words, keys = zip(*encoded, strict=True)

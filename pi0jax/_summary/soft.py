@@ -75,6 +75,7 @@ def _rooms(bins: Bins) -> np.ndarray:
 
 def _moved_up(bins: Bins, values: Array, width: Array) -> tuple[Array, Array]:
     """Each value's soft share above its nearest edge, less its hard share; and that edge."""
+    room: Any
     present = ~jnp.isnan(values)
     values, count = jnp.where(present, values, 0), len(bins)
     if count & (count - 1) == 0 and bins.edges == Bins.regular(count).edges:  # needs no lookups

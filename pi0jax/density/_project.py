@@ -12,14 +12,14 @@ from pi0jax._driver.cpu import in_input_precision
 from pi0jax._smoothing.projection import nearest
 
 Functionals = Callable[[Array], Array]
-"""Maps points, of shape [m] or [m, dimensions], to the values of k functions there: [k, m]."""
+"""Maps points, of shape [m] or [m, dimensions], to k functions there: [k, m]."""
 
 _MOST_FUNCTIONALS = 4096
 _nearest = eqx.filter_jit(nearest)
 
 
-def grid(support: ArrayLike, size: int = 512) -> tuple[np.ndarray, np.ndarray]:
-    """The midpoints and volumes of equal cells, for (low, high) or for one such pair per dimension."""
+def grid(support: Any, size: int = 512) -> tuple[np.ndarray, np.ndarray]:
+    """The midpoints and volumes of equal cells, for (low, high) or one such pair per axis."""
     ends = np.asarray(support, float)
     if ends.ndim not in (1, 2) or ends.shape[-1] != 2 or not (ends[..., 0] < ends[..., 1]).all():
         raise ValueError(f"support must be (low, high) or a list of those, got {support!r}")
@@ -36,7 +36,7 @@ def intervals(ends: ArrayLike) -> Functionals:
 
 
 def rectangles(first: ArrayLike, second: ArrayLike) -> Functionals:
-    """In two dimensions, the indicators of x₁ ≤ s and x₂ ≤ t, for every s in `first` and t in `second`."""
+    """The indicators of x₁ ≤ s and x₂ ≤ t, for s in `first`, t in `second`."""
     return lambda x: (intervals(first)(x[:, 0])[:, None] * intervals(second)(x[:, 1])).reshape(
         -1, len(x)
     )
@@ -60,7 +60,7 @@ def fourier(count: int, period: float = 1.0) -> Functionals:
 class Projection(eqx.Module):
     """A function on a grid. `converged` says whether every functional is within its tolerance."""
 
-    points: Float[Array, "m *dimensions"]
+    points: Float[Array, " m *dimensions"]
     weights: Float[Array, " m"]
     values: Float[Array, " m"]
     converged: Bool[Array, ""]

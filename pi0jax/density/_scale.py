@@ -8,7 +8,7 @@ NO_POLE = 1e6
 
 
 class Scale(NamedTuple):
-    """Linear, unless there is a pole at `low`: then logarithmic above the share `pole` of the support.
+    """Linear; or with a pole at `low`, logarithmic above the share `pole` of the support.
 
     Its methods take NumPy or JAX arrays that broadcast against its fields.
     """

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
@@ -22,14 +22,20 @@ _FDR = 0.05
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>π0 report</title>
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #222; background: white }
-img { max-width: 100% } h3, td { overflow-wrap: anywhere } .rows { max-height: 30rem; overflow: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums } th { position: sticky; top: 0; background: white }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: white }
+body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
+img { max-width: 100% }
+h3, td:first-child { overflow-wrap: anywhere }
+.rows { max-height: 30rem; overflow: auto }
+.flagged { background: #fff3dc }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th { position: sticky; top: 0; background: white }
 td, th { padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: right }
-:is(td, th):is(:first-child, :last-child) { text-align: left } .flagged { background: #fff3dc }
+:is(td, th):is(:first-child, :last-child) { text-align: left }
 </style>"""
 
 
@@ -42,7 +48,8 @@ def _image(figure: Figure, description: str) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the table has the label in full
         figure.savefig(png, format="png", dpi=110)
-    return f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+    data = base64.b64encode(png.getvalue()).decode()
+    return f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
 
 
 def _table(records: list[dict[str, Any]]) -> str:
@@ -62,9 +69,7 @@ def _pictures(p: Any, method: Method, level: float) -> str:
     return _image(figure, "Histogram, π0 against λ, and discoveries against the cut-off")
 
 
-def html_report(
-    sets: Mapping[Hashable, Any], method: Method = "auto", *, level: float = 0.95
-) -> str:
+def html_report(sets: Mapping[Any, Any], method: Method = "auto", *, level: float = 0.95) -> str:
     """A page about labelled data sets. Flagged ones come first, and up to twelve get pictures."""
     if not sets:
         raise ValueError("there are no data sets to report on")
@@ -75,7 +80,7 @@ def html_report(
         record[f"q ≤ {_FDR}"] = int(np.sum(np.asarray(q[record["dataset"]]) <= _FDR))
         record["flags"] = record.pop("flags")
 
-    summary = f"π0 is the share of true null hypotheses. Method: {fit.method}, with {100 * level:g}% intervals."
+    summary = f"The share of true nulls, by the method {fit.method}, at the level {100 * level:g}%."
     parts = [_HEAD, "<h1>π0 report</h1>", _element("p", summary)]
     if len(sets) > 1:
         figure = new_figure((10, 3.8))

@@ -1,6 +1,7 @@
 """Pictures of sweeps, and the figures of Nguyen and Matias."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import NullFormatter
@@ -24,12 +25,13 @@ def sweep(
     columns = 2 if len(models) == 4 else min(len(models), _PANELS_PER_ROW)
     rows = -(-len(models) // columns)
     figure.set_size_inches(4.2 * columns + 2.5, 3.4 * rows)
-    sizes, order, entries = np.sort(result.sizes), np.argsort(result.sizes), {}
+    sizes, order = np.sort(result.sizes), np.argsort(result.sizes)
+    entries: dict[str, Any] = {}
     for panel, name in enumerate(models, start=1):
         ax, i = axes_or_new(figure.add_subplot(rows, columns, panel)), result.models.index(name)
         for k, method in enumerate(result.methods):
             mse, error = (table[column][i, order, k] for column in ("mse", "mse_se"))
-            style = {
+            style: Any = {
                 "color": COLOURS[k % len(COLOURS)],
                 "marker": "os^"[k // len(COLOURS) % 3],
                 "ms": 4,
@@ -37,9 +39,9 @@ def sweep(
             }
             entries[as_label(method)] = ax.errorbar(
                 sizes, mse, np.minimum(2 * error, 0.9 * mse), **style
-            )  # type: ignore[arg-type]
+            )
         if 0 < (bound := table["bound"][i, 0, 0]) < np.inf:
-            (entries["efficiency bound"],) = ax.plot(sizes, bound / sizes, "k--", lw=1.5)  # type: ignore[assignment]
+            (entries["efficiency bound"],) = ax.plot(sizes, bound / sizes, "k--", lw=1.5)
         ax.set(xscale="log", yscale="log", xlabel="n", ylabel="mean squared error")
         ax.set_title(as_label(name), fontsize="medium")
         if sizes[-1] < 10 * sizes[0]:

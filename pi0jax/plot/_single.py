@@ -90,7 +90,7 @@ def histogram(
 def pi0_curve(
     p: Any, method: Method = "auto", *, level: float = 0.95, ax: Axes | None = None
 ) -> Axes:
-    """Storey's estimate against its threshold λ, with two standard errors, beside `method`'s."""
+    """Storey's estimate against its threshold λ, beside the estimate of `method`."""
     p, ax, rule = _vector(p), axes_or_new(ax), Bootstrap()
     fit, thresholds = estimate(p, rule), np.array(rule.thresholds)
     share = fit.details.curve * (1 - thresholds)
@@ -105,7 +105,7 @@ def pi0_curve(
 
 
 def risk(p: Any, method: Method = "celisse_robin", *, ax: Axes | None = None) -> Axes:
-    """The leave-p-out risk against where the merged bin starts, at the best place for it to stop."""
+    """The risk against where the merged bin starts, at the best place for it to stop."""
     p, ax = _vector(p), axes_or_new(ax)
     table = risk_table(p, method)
     excess = np.asarray(table.excess) * np.count_nonzero(~np.isnan(p))
@@ -160,12 +160,12 @@ def qvalue_curves(p: Any, pi0: Any = "auto", *, most: float = 0.2, ax: Axes | No
 
 
 def calibration(p: Any, method: Method = "auto", *, ax: Axes | None = None) -> Axes:
-    """The empirical CDF beside the uniform. If the nulls are uniform, it ends on a line of slope π0."""
+    """The empirical CDF. If the nulls are uniform, it ends on a line of slope π0."""
     p, ax = _vector(p), axes_or_new(ax)
     fit, values = estimate(p, method), _rising(p)
     shown, reach = _thinned(len(values)), float(getattr(fit.details, "reach", 1))
     ax.plot([0, reach], [0, 1], color=GREY, label="all null")
-    ax.plot([0, reach], [1 - fit.pi0, 1], "--", color=RED, label=f"slope π0 = {fit.pi0:.3f}")
+    ax.plot([0, reach], [1 - float(fit.pi0), 1], "--", color=RED, label=f"slope π0 = {fit.pi0:.3f}")
     steps = np.r_[0, values[shown], reach], np.r_[0, shown + 1, len(values)] / len(values)
     ax.step(*steps, where="post", color=BLUE, label="observed")
     ax.set(xlabel="p-value", ylabel="share at or below", xlim=(0, reach), ylim=(0, 1.01))

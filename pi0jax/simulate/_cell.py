@@ -106,7 +106,7 @@ def source(design: Design, model: Model, n: int) -> FromCounts | FromValues:
 def run_block(
     design: Design, draw: Any, size: int, key: Array, truth: Array, span: Array, block: Array
 ) -> tuple[Float[Array, "methods totals"], Float[Array, "methods size"] | None]:
-    """The `TOTALS` of the replicates of one block that are within `span`, and its estimates if they are kept."""
+    """The `TOTALS` of one block's replicates within `span`, and its estimates if kept."""
     with stable_numerics():
         index = block * size + jnp.arange(size)
         key = jax.random.wrap_key_data(key, impl="threefry2x32")

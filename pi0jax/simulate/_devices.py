@@ -21,7 +21,7 @@ def _run_blocks(mesh: Any, static: Any, arrays: Any, first: jax.Array, count: ja
     """Device d runs the blocks first + d, first + d + devices, ..., of `count` in all."""
 
     def on_device(arrays: Any, first: jax.Array, count: jax.Array) -> Any:
-        run = partial(run_block, *eqx.combine(arrays, static[0].unflatten(static[1])))
+        run: Any = partial(run_block, *eqx.combine(arrays, static[0].unflatten(static[1])))
         device = jax.lax.axis_index("devices")
         shapes = jax.eval_shape(run, first)
         results = jax.tree.map(lambda s: jnp.zeros((BLOCKS_PER_CALL, 1, *s.shape), s.dtype), shapes)

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from dataclasses import fields
+from dataclasses import KW_ONLY, fields
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -36,7 +36,8 @@ class Model(eqx.Module):
     NumPy numbers, all but `sample` compute in float64 and return NumPy.
     """
 
-    theta: Parameter = parameter(default=0.0, kw_only=True)
+    _: KW_ONLY
+    theta: Parameter = parameter(default=0.0)
     independent: ClassVar[bool] = True
 
     def __check_init__(self) -> None:

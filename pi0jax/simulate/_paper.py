@@ -17,7 +17,7 @@ def reproduce(replicates: int = 100, seed: int = 0, **options: Any) -> Sweep:
     Each family of partitions gives a leave-p-out estimate, and from it the paper's one-step
     estimate (with the sign of its step corrected) and ours.
     """
-    methods = {}
+    methods: dict[str, Any] = {}
     for pilot in (CelisseRobin(family="tail"), CelisseRobin(family="interval")):
         methods |= {
             f"{pilot.family}: leave-p-out": pilot,

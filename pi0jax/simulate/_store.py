@@ -60,8 +60,12 @@ def load(folder: str | os.PathLike[str]) -> Sweep:
     state = _read_state(Path(folder))
     settings, raw = state["configuration"], Path(folder) / ESTIMATES
     return Sweep(
-        *(tuple(settings[axis]) for axis in ("models", "sizes", "methods")),
-        *(np.array(state[name]) for name in ("pi0", "delta", "done")),
+        models=tuple(settings["models"]),
+        sizes=tuple(settings["sizes"]),
+        methods=tuple(settings["methods"]),
+        pi0=np.array(state["pi0"]),
+        delta=np.array(state["delta"]),
+        done=np.array(state["done"]),
         totals=_totals(state),
         fdr_level=settings["fdr"],
         estimates=np.load(raw, "r") if settings["keep_estimates"] and raw.exists() else None,

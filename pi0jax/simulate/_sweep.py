@@ -167,7 +167,7 @@ def sweep(
     with ExitStack() as stack:
         store = None
         if output is not None and jax.process_index() == 0:
-            parts = {"models": named, "methods": estimators}
+            parts: dict[str, Any] = {"models": named, "methods": estimators}
             store = Store(
                 output,
                 {k: {n: described(x) for n, x in v.items()} for k, v in parts.items()} | settings,

@@ -17,7 +17,7 @@ _NODES = 256
 
 
 def _chi_rule(df: Any, low: Array, high: Array) -> tuple[Array, Array]:
-    """Nodes and log-weights for √(χ² / df), covering peaks of the integrand from e^low to e^high."""
+    """Nodes and log-weights for √(χ² / df), for integrands that peak from e^low to e^high."""
     width = 1 / jnp.sqrt(2 * df)
     first, last = low - 30 / df - 8 * width, high + 6 * width
     step = jax.lax.stop_gradient((last - first) / _NODES)[..., None]

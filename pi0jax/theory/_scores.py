@@ -46,7 +46,7 @@ def _identify(f: Density, theta: ArrayLike) -> Identified:
     delta = (weights * _on_floor(heights[1:-1], floor)).sum()
     # Rounding makes a smooth minimum look flat over a few nodes.
     shortest = 4 * np.sqrt(_FLAT_WITHIN_ULPS * np.finfo(nodes.dtype).eps) + 2 * weights.max()
-    return Identified(theta + (1 - theta) * floor, jnp.where(delta > shortest, delta, 0), floor)
+    return Identified(floor + (1 - floor) * theta, jnp.where(delta > shortest, delta, 0), floor)
 
 
 @in_input_precision

@@ -1,20 +1,15 @@
 """The default: a model average, with conservative rules for awkward data."""
 
-from typing import Any
-
 import equinox as eqx
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._estimators.auto import average, fallbacks
 from pi0jax._estimators.auto.fallbacks import Spread
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._linear import add_by_owner
-from pi0jax._numerics import normal_multiplier, ratio, safe_sqrt
+from pi0jax._numerics import normal_multiplier
 from pi0jax._summary.diagnosis import EDGES, Diagnosis, diagnose, within
-from pi0jax._summary.profile import EVEN_BINS, PROFILE_BINS
+from pi0jax._summary.profile import PROFILE_BINS
 from pi0jax._summary.sample import Needs, Sample
 
 # At this many values the estimate is pulled halfway to 1. A weak signal is pulled harder, which
