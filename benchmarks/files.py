@@ -23,7 +23,8 @@ with contextlib.suppress(SystemExit):
     main()"""
 _READ = {
     "parquet": "from pyarrow import parquet; parquet.read_table({path!r}, columns=['gene', 'p'])",
-    "tsv.gz": "from pyarrow import csv; csv.read_csv({path!r}, None, csv.ParseOptions('\\t'), "
+    "tsv.gz": "from pyarrow import csv; csv.read_csv({path!r}, None, "
+    "csv.ParseOptions(delimiter='\\t'), "
     "csv.ConvertOptions(include_columns=['gene', 'p']))",
 }
 _PANDAS = {

@@ -67,9 +67,7 @@ def _functions(p, peers):
             pi0jax.local_fdr,
         )
     }
-    calls["density.fit"] = lambda: pi0jax.density.fit(
-        p, support=(0, 1), bins=256 if p.shape[1] < 1000 else 1024
-    )
+    calls["density.fit"] = lambda: pi0jax.density.fit(p, support=(0, 1))
     read = one_read(p)
     for name, call in calls.items():
         yield _row(name, call, p, read, _peer_time(peers.get(name), p))

@@ -36,7 +36,7 @@ def checked_level(level: float) -> float:
 
 def as_estimate(answer: Answer, method: Method, level: float, source: Rows | Summary) -> Estimate:
     name = method_name(method)
-    return Estimate(*answer, method=name, level=level, labels=source.labels, axes=source.axes)
+    return Estimate(*answer, name, level, source.labels, source.axes)
 
 
 def estimate_rows(

@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
@@ -17,10 +18,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_SHOWN = 10
+_STATIC = {"static": True}
 _NUMBERS = ("n", "pi0", "lower", "upper")
 
 
-class Estimate(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Estimate:
     """π0 for each data set. The arrays are NumPy or JAX, as the input was.
 
     Attributes:
@@ -39,10 +43,10 @@ class Estimate(eqx.Module):
     n: Int[Array, " *batch"]
     flags: Int[Array, " *batch"]
     details: Any = None
-    method: str = eqx.field(static=True, default="")
-    level: float = eqx.field(static=True, default=0.95)
-    labels: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
-    axes: Axes | None = eqx.field(static=True, default=None)
+    method: str = field(metadata=_STATIC, default="")
+    level: float = field(metadata=_STATIC, default=0.95)
+    labels: tuple[Hashable, ...] | None = field(metadata=_STATIC, default=None)
+    axes: Axes | None = field(metadata=_STATIC, default=None)
 
     @property
     def all_flags(self) -> Flag:

@@ -46,7 +46,9 @@ def like_input(result: Any, inputs: Sequence[Any]) -> Any:
 
 
 def _shaped(flat: Any, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
-    return like_input(jax.tree.map(lambda x: x.reshape(shape + x.shape[1:])[()], flat), inputs)
+    if len(shape) != 1:
+        flat = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:])[()], flat)
+    return like_input(flat, inputs)
 
 
 def in_result_order(result: Any, rows: Rows) -> Any:

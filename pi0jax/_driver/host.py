@@ -16,7 +16,7 @@ from pi0jax._inputs.rows import Block, Rows
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.summary import counter_count
 
-_COUNTERS_PER_BATCH = 2**21
+_COUNTERS_PER_BATCH = 2**20
 _WORKSPACE_PER_CALL = 2**20
 _FEW_ROWS, _MANY_ROWS = 4, 512
 
@@ -82,7 +82,7 @@ def _chunk_runner(
                 np.concatenate([c, np.zeros((size - used, *c.shape[1:]), c.dtype)]) for c in chunk
             ]
         result = _compiled_chunk(static, weights, *chunk)
-        return jax.tree.map(lambda x: np.asarray(x)[:used].copy(), result)
+        return jax.tree.map(lambda x: np.array(x)[:used], result)
 
     return run
 

@@ -17,7 +17,7 @@ from pi0jax._summary.summary import counter_count
 
 _TILE_HEIGHTS = (16, 256, 1024, 4096)
 _FEW_OWNERS = 256
-_MOST_COUNTERS_PER_TILE = 2**21
+_MOST_COUNTERS_PER_TILE = 5 * 2**20
 _FEWEST_SEGMENTS_LENT = 4
 _OFFSETS = np.arange(SEGMENT, dtype=np.uint8)
 

@@ -11,6 +11,7 @@ from pi0jax._files import cells
 from pi0jax._files.problem import FileProblem, quoted
 from pi0jax._files.selection import Request, Scale, select
 from pi0jax._files.table import Batch, Table
+from pi0jax._inputs.groups import run_starts
 
 _SEPARATOR = "/"
 
@@ -48,7 +49,8 @@ class Reader:
         if scale != "p":
             with np.errstate(over="ignore", under="ignore"):
                 values = 10.0 ** (values.astype(np.float64) * (-1 if scale == "-log10" else 1))
-        if not self.request.flag_invalid:
+        suspect = np.fmin.reduce(values) < 0 or np.fmax.reduce(values) > 1
+        if suspect and not self.request.flag_invalid:
             for row in np.flatnonzero(outside_unit_interval(values))[:1].tolist():
                 if scale != "p":
                     raise problem(row, f"has the wrong sign for {scale} p; see --scale")
@@ -65,13 +67,14 @@ class Reader:
             keys = [
                 (*keys[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.tolist()
             ]
-        # A Parquet dictionary may list labels that no row has.
+        # Groups usually come in runs. A Parquet dictionary may list labels that no row has.
+        starts = run_starts(codes)
         used = np.zeros(len(keys), bool)
-        used[codes] = True
+        used[codes[starts]] = True
         numbers = np.zeros(len(keys), np.int32)
         for code in np.flatnonzero(used).tolist():
             numbers[code] = self.groups.setdefault(keys[code], len(self.groups))
-        return numbers[codes]
+        return np.repeat(numbers[codes[starts]], np.diff(starts, append=len(codes)))
 
     def parts(self) -> Iterator[Part]:
         chosen, scales, by, _ = self.selection

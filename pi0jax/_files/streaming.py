@@ -1,6 +1,7 @@
 """Estimate π0 for each data set of a file, keeping only counts where the method allows."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._files.reading import Part, Reader
 from pi0jax._result import Estimate
 from pi0jax._summary.summary import Summary
+from pi0jax._threads import one_ahead
 
 _VALUES_PER_SUMMARY = 2**21
 
@@ -34,31 +36,43 @@ def _in_large_parts(parts: Iterable[Part]) -> Iterator[Part]:
         yield joined(waiting)
 
 
-def _summary(reader: Reader, method: Method) -> Summary:
-    """One row per column and group, in the order of `Reader.labels`."""
-    empty = summarize(np.empty((len(reader.columns), 1, 0)), method)
-    counters, largest = np.array(empty.counters), np.array(empty.largest)
-    for values, groups in _in_large_parts(reader.parts()):
-        if (lacking := len(reader.groups) - largest.shape[1]) > 0:
-            grow = max(lacking, largest.shape[1] // 2)
-            counters = np.pad(counters, [(0, 0), (0, grow), (0, 0)])
-            largest = np.pad(largest, [(0, 0), (0, grow)])
-        found: list[tuple[Any, Summary]] = []
-        if groups is None:
-            found.append(((slice(None), 0), summarize(values, method, on_invalid="flag")))
-        else:
-            for column, p in enumerate(values):
-                summary = summarize(p, method, groups=groups, on_invalid="flag")
-                found.append(((column, np.array(summary.labels)), summary))
-        for where, summary in found:
-            counters[where] += summary.counters
-            largest[where] = np.maximum(largest[where], summary.largest)
-    used = len(reader.groups) if reader.selection.by else 1
-    counters, largest = (
-        counters[:, :used].reshape(-1, counters.shape[-1]),
-        largest[:, :used].ravel(),
-    )
-    return replace(empty, counters=counters, largest=largest)
+def _add_part(total: Summary, part: Part, method: Method) -> Summary:
+    """`total` has a row per column and group. It is changed in place, unless it must grow."""
+    if part.groups is None:
+        found: list[tuple[Any, Summary]] = [
+            ((slice(None), 0), summarize(part.values, method, on_invalid="flag"))
+        ]
+    else:
+        columns = (summarize(p, method, groups=part.groups, on_invalid="flag") for p in part.values)
+        found = [((i, np.array(summary.labels)), summary) for i, summary in enumerate(columns)]
+        if (lacking := int(part.groups.max()) + 1 - total.largest.shape[1]) > 0:
+            extra = [(0, 0), (0, max(lacking, total.largest.shape[1] // 2)), (0, 0)]
+            total = jax.tree.map(lambda x: np.pad(x, extra[: x.ndim]), total)
+    for where, summary in found:
+        total.counters[where] += summary.counters  # type: ignore[index]
+        total.largest[where] = np.maximum(total.largest[where], summary.largest)  # type: ignore[index]
+    return total
+
+
+def _from_counts(reader: Reader, method: Method, level: float) -> Estimate:
+    """One entry per column and group, in the order of `Reader.labels`."""
+
+    def finish(total: Summary) -> Estimate:
+        used = max(len(reader.groups), 1)
+        return estimate_summary(
+            jax.tree.map(lambda x: np.concatenate(x[:, :used]), total), method, level=level
+        )
+
+    def nothing(groups: int) -> Summary:
+        return summarize(np.empty((len(reader.columns), max(groups, 1), 0)), method)
+
+    total = nothing(1)
+    with ThreadPoolExecutor(1) as background:
+        for index, part in enumerate(one_ahead(_in_large_parts(reader.parts()))):
+            if index == 0:  # compiles the estimator for about this many data sets meanwhile
+                background.submit(finish, nothing(min(len(reader.groups), 100)))
+            total = _add_part(total, part, method)
+    return finish(total)
 
 
 def data_sets(whole: Part) -> list[np.ndarray]:
@@ -80,6 +94,6 @@ def estimate_file(reader: Reader, method: Method, level: float) -> Estimate:
     if as_estimator(method).needs.values:
         fit = estimate(data_sets(joined(reader.parts())), method, level=level, on_invalid="flag")
     else:
-        fit = estimate_summary(_summary(reader, method), method, level=level)
+        fit = _from_counts(reader, method, level)
     labels, kept = reader.labels(), np.flatnonzero(~is_blank(reader, fit.n))
     return replace(jax.tree.map(lambda x: x[kept], fit), labels=tuple(labels[i] for i in kept))

@@ -47,7 +47,7 @@ def factorize(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
     return list(number), np.fromiter(map(number.__getitem__, items), np.int32, len(items))
 
 
-def _run_starts(labels: np.ndarray) -> np.ndarray:
+def run_starts(labels: np.ndarray) -> np.ndarray:
     changed = np.ones(len(labels), bool)
     with contextlib.suppress(TypeError):  # pandas.NA; reported later with other missing labels
         changed[1:] = labels[1:] != labels[:-1]
@@ -70,7 +70,7 @@ class Grouped(Uneven):
                 f"got shapes {values.shape} and {labels.shape}"
             )
         # Result files keep a group together, and then only one label per run needs looking up.
-        starts = _run_starts(labels)
+        starts = run_starts(labels)
         in_runs = 2 * len(starts) <= len(labels)
         distinct, codes = factorize(labels[starts] if in_runs else labels)
         if coded:

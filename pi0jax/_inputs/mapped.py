@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pi0jax._inputs.rows import Block, Rows, Runs
+from pi0jax._inputs.rows import VIEWED_PER_COPIED, Block, Rows, Runs
 
 Transform = Callable[[np.ndarray, Callable[[np.ndarray], np.ndarray]], np.ndarray]
 """Takes values, and a function that spreads an array with an entry per row over those values."""
 
-_TRANSFORMED_AT_ONCE = 2**15  # stays in the cache
+_TRANSFORMED_AT_ONCE = 2**17  # stays in the cache
 
 
 class Mapped(Rows):
@@ -39,7 +39,8 @@ class Mapped(Rows):
         return Runs(first, lengths, result)
 
     def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
-        return (partial(self._read, block) for block in self.source.blocks(start, stop, size))
+        blocks = self.source.blocks(start, stop, size // VIEWED_PER_COPIED)  # views get copied here
+        return (partial(self._read, block) for block in blocks)
 
     def row(self, row: int) -> np.ndarray:
         with np.errstate(all="ignore"):

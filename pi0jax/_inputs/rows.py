@@ -15,7 +15,7 @@ from pi0jax._inputs.arrays import as_traceable, working_dtype
 from pi0jax._threads import thread_count
 
 _BLOCK_ROWS = 4096
-_VIEWED_PER_COPIED = 4
+VIEWED_PER_COPIED = 4
 _STRIDED_ROWS = 1024
 _SHORTEST_PADDED = 256
 
@@ -165,7 +165,7 @@ class Dense(Rows):
             flat = table.reshape(-1)
             if flat.dtype == self.dtype:  # views cost no memory, so they may be longer
                 per_core = round((stop - start) * self.length / (size * thread_count()))
-                size *= min(max(per_core, 1), _VIEWED_PER_COPIED)
+                size *= min(max(per_core, 1), VIEWED_PER_COPIED)
             bounds = np.arange(start, stop + 1) * self.length
             yield from _cut(bounds, start, size, lambda a, b: np.asarray(flat[a:b], self.dtype))
             return

@@ -18,8 +18,8 @@ _INTERVALS = 32
 
 
 def default_tolerance(n: Array) -> Array:
-    """b_n / √n, with a b_n that tends to 0 slowly: 0.3 at n = 1000, and 0.15 at a million."""
-    return 0.3 * (n / 1000) ** -0.1 / jnp.sqrt(n)
+    """b_n / √n, with a b_n that tends to 0 slowly: 0.3 at n = 1000, and 0.05 at a million."""
+    return 0.3 * (n / 1000) ** -0.25 / jnp.sqrt(n)
 
 
 def up_to_quantiles(mass: Float[Array, " bins"]) -> Float[Array, "intervals bins"]:

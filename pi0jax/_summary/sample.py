@@ -1,6 +1,7 @@
 """What an estimator may ask of one data set."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import equinox as eqx
@@ -49,7 +50,12 @@ class Needs:
     @property
     def extra_bins(self) -> tuple[Bins, ...]:
         """The bins that must be counted beside those that every pass counts."""
-        return self.finest((PROFILE_BINS,))
+        return _beyond_the_profile(self)
+
+
+@lru_cache(maxsize=256)
+def _beyond_the_profile(needs: Needs) -> tuple[Bins, ...]:
+    return needs.finest((PROFILE_BINS,))
 
 
 class Marks(eqx.Module):

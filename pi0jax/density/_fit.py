@@ -175,7 +175,7 @@ def fit(
     axis: int = -1,
     dim: Hashable | None = None,
     groups: Any = None,
-    bins: int = 1024,
+    bins: int | None = None,
 ) -> Density:
     """Estimate a density whose CDF, moments and quantiles are as good as the empirical ones.
 
@@ -185,13 +185,16 @@ def fit(
             kernel estimate; or one of their classes with your own options.
         support: (low, high). An end that is None or infinite is set just beyond the data. A pole
             at `low`, as p-values have at 0, is found and fitted on a log scale.
-        bins: the data are counted in this many bins, which limits the detail.
+        bins: the data are counted in this many bins, which limits the detail. By default it is
+            a power of two from 256 to 8192, near 6 √n for the longest data set.
 
     >>> x = np.random.default_rng(0).beta(2, 2, 100_000)
     >>> print(fit(x, support=(0, 1)).quantile(0.5).round(2))
     0.5
     """
     rows, (low, high) = rows_or_groups(x, axis, dim, groups), _ends(support)
+    if bins is None:
+        bins = 2 ** round(np.clip(np.log2(6 * rows.lengths.max(initial=1) ** 0.5), 8, 13))
     smoother = _Smoother(as_method(method), whole_number("bins", bins, 16, 2**14))
     if dispatch.runs_on_host(rows) and not is_traced((smoother, low, high)):
         answer, scale = _fit_on_host(rows, smoother, low, high)

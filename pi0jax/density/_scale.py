@@ -18,7 +18,8 @@ class Scale(NamedTuple):
     pole: Any
 
     def to_unit(self, x: Any) -> Any:
-        share = (x - self.low) / (self.high - self.low)
+        share = x - self.low
+        share /= self.high - self.low
         xp = share.__array_namespace__()
         if xp is np and (self.pole == NO_POLE).all():
             return share

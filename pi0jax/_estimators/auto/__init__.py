@@ -1,5 +1,7 @@
 """The default: a model average, with conservative rules for awkward data."""
 
+from typing import NamedTuple
+
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -19,7 +21,7 @@ _FEWEST_FOR_OWN_RANGE = 30
 _FEWEST_LEVELS_MODELLED = 250
 
 
-class AutoDetails(eqx.Module):
+class AutoDetails(NamedTuple):
     """`reach` is 1, or the largest p-value of a set that was judged on its own range."""
 
     reach: Float[Array, " *batch"]
