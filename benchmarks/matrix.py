@@ -21,7 +21,6 @@ def _peers():
     if qvalue := optional("py_qvalue"):
         peers |= dict.fromkeys(("auto", "smoother"), qvalue.pi0est)
         peers["bootstrap"] = lambda p: qvalue.pi0est(p, pi0_method="bootstrap")
-        peers["local_fdr"] = lambda p: qvalue.qvalue(p)["lfdr"]
     if multitest := optional("statsmodels.stats.multitest"):
         peers |= dict.fromkeys(("qvalues", "two_stage"), multitest.fdrcorrection)
     if kdepy := optional("KDEpy"):
@@ -42,7 +41,7 @@ def _peer_time(function, p):
             return 0
         return 1
 
-    return loop(call, part, 50)[0] * p.size / part.size
+    return loop(call, part, 200)[0] * p.size / part.size
 
 
 def _row(name, call, p, read, peer):

@@ -1,5 +1,6 @@
 """Every example in the README, the docs and the notebooks runs."""
 
+import os
 import re
 import shlex
 import shutil
@@ -39,7 +40,7 @@ def test_the_api_page_lists_every_public_name():
 def test_the_notebooks_run(path, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     monkeypatch.setenv("PI0JAX_SMALL", "1")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(path, 4)
     nbclient.execute(notebook, cwd=str(path.parent), timeout=300)

@@ -88,9 +88,9 @@ def _named_header(table: list[Record], width: int, wanted: Collection[str]) -> i
         return not any(map(_is_data, cells)) and min(map(kind_of, cells), default=5) < Kind.OTHER
 
     def is_title(index: int) -> bool:
-        filled = sum(bool(cell.strip()) for cell in table[index].cells)
+        alone = sum(bool(cell.strip()) for cell in table[index].cells) == 1 < width
         heads_data = any(any(map(_is_data, r.cells)) for r in table[index + 1 : index + 2])
-        return filled < width - 1 or (filled == 1 < width and not heads_data)
+        return _is_remark(table[index], width) or (alone and not heads_data)
 
     for index in range(len(table)):
         if named(index) and not named(index + 1) and not is_title(index):
@@ -134,13 +134,19 @@ def _by_shape(table: list[Record], separator: str) -> Layout | None:
         return None
     if start and _fits(table[start - 1].cells, width) and not _is_remark(table[start - 1], width):
         return _lay_out(table, separator, start - 1, start)
+    above = table[start - 1] if start and width > 1 else None
+    if above and not _is_remark(above, width) and min(map(kind_of, above.cells)).is_p:
+        raise FileProblem(
+            f"the header on line {above.first + 1} has {len(above.cells)} names, "
+            f"but the rows have {width} cells"
+        )
     if _numbers_as_names(table[start].cells):
         return _lay_out(table, separator, start, start + 1)
     return _lay_out(table, separator, None, start)
 
 
 def _is_remark(record: Record, width: int) -> bool:
-    return sum(bool(cell.strip()) for cell in record.cells) < width - 1
+    return 2 * sum(bool(cell.strip()) for cell in record.cells) < width
 
 
 def _is_one_column(lines: list[Record]) -> bool:

@@ -1,18 +1,17 @@
 """Open a file of any supported format, which its first bytes tell."""
 
 import bz2
-import gzip
 import io
 import lzma
 import os
 import sys
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from zlib_ng import gzip_ng, zlib_ng
 
 from pi0jax._files.binary import ArrayTable, ParquetTable
 from pi0jax._files.problem import FileProblem
@@ -24,7 +23,7 @@ Advance = Callable[[float], None]
 """Is told what share of the file has been read."""
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": gzip_ng.open,  # twice as fast as the standard library
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
@@ -67,5 +66,11 @@ def open_table(
             raise FileProblem(str(error.strerror).lower()) from None
         try:
             yield _table(raw, path, wanted, advance)
-        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, pa.ArrowException) as error:
+        except (
+            EOFError,
+            zlib_ng.error,
+            gzip_ng.BadGzipFile,
+            lzma.LZMAError,
+            pa.ArrowException,
+        ) as error:
             raise FileProblem(f"the file is damaged or cut short: {error}") from None

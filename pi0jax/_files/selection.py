@@ -1,6 +1,7 @@
 """Decide which columns of a table to read."""
 
 import difflib
+import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -36,8 +37,8 @@ class Selection(NamedTuple):
 
 
 def find_column(table: Table, name: str) -> int:
-    """The column with this name, in any letter case if that is unambiguous."""
-    for spell in (str.strip, lambda text: text.strip().lstrip("#").casefold()):
+    """The column with this name, in any case and punctuation if need be."""
+    for spell in (str.strip, lambda text: re.sub(r"[\s#._-]", "", text).casefold()):
         found = [i for i, other in enumerate(table.names) if spell(other) == spell(name)]
         if len(found) > 1:
             raise FileProblem(f"{len(found)} columns are called {quoted(name)}; give a number")

@@ -11,6 +11,7 @@ import numpy as np
 from pi0jax._estimate import estimate, estimate_summary, summarize
 from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._files.reading import Part, Reader
+from pi0jax._inputs.groups import in_group_order
 from pi0jax._result import Estimate
 from pi0jax._summary.summary import Summary
 from pi0jax._threads import one_ahead
@@ -79,8 +80,8 @@ def data_sets(whole: Part) -> list[np.ndarray]:
     """The p-values of each data set, in the order of `Reader.labels`."""
     if whole.groups is None:
         return whole.values
-    order, ends = np.argsort(whole.groups, kind="stable"), np.cumsum(np.bincount(whole.groups))
-    return [p for column in whole.values for p in np.split(column[order], ends[:-1])]
+    order, bounds = in_group_order(whole.groups, int(whole.groups.max()) + 1)
+    return [p for column in whole.values for p in np.split(column[order], bounds[1:-1])]
 
 
 def is_blank(reader: Reader, n: Any) -> np.ndarray:

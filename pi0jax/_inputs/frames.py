@@ -78,6 +78,9 @@ def frame_columns(native: Any) -> dict[Hashable, np.ndarray]:
     """The columns that are not text, by name. Text is taken to identify the rows."""
     import narwhals as nw
 
+    if _comes_from(native, {"pandas"}) and set(native.dtypes) == {np.dtype(float)}:
+        return dict(zip(_wrap(native).columns, native.to_numpy().T, strict=True))  # one block
+
     def is_text(column: Any) -> bool:
         return column.dtype in (nw.String, nw.Categorical, nw.Enum)
 
@@ -114,11 +117,14 @@ def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
     frame = _wrap(native)
 
     def restore(columns: Sequence[np.ndarray]) -> Any:
-        if frame.implementation.is_pandas_like():
-            result = native.copy()
-            for name, values in zip(names, columns, strict=True):
-                result[name] = values
-            return result
+        if frame.implementation.is_pandas_like() and names:
+            # Assigning thousands of columns one by one takes longer than computing them.
+            others = native.drop(columns=list(names))
+            block = type(native)(
+                np.stack(columns).T, native.index, native[list(names)].columns, copy=False
+            )
+            both = [others, block] if others.shape[1] else [block]
+            return frame.implementation.to_native_namespace().concat(both, axis=1)[native.columns]
         new = [
             _new_series(frame, name, values, frame[name].is_null().to_numpy())
             for name, values in zip(names, columns, strict=True)

@@ -54,6 +54,17 @@ def run_starts(labels: np.ndarray) -> np.ndarray:
     return np.flatnonzero(changed)
 
 
+def in_group_order(codes: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable argsort, and where each group begins. Keys with a position sort fastest."""
+    shift = len(codes).bit_length()
+    keys = np.left_shift(codes, shift, dtype=np.int64)
+    keys |= np.arange(len(codes))
+    keys.sort()
+    bounds = keys.searchsorted(np.arange(groups + 1) << shift)
+    keys &= 2**shift - 1
+    return keys, bounds
+
+
 class Grouped(Uneven):
     """One data set per distinct label. Results are sorted by label, if labels can be ordered.
 
@@ -89,11 +100,9 @@ class Grouped(Uneven):
             self.bounds = np.append(starts, len(labels))
             distinct = [distinct[code] for code in codes]
         else:
-            codes = codes.astype(np.min_scalar_type(len(distinct)))  # 16 bits get a radix sort
             if in_runs:
                 codes = np.repeat(codes, np.diff(starts, append=len(labels)))
-            self.order = np.argsort(codes, kind="stable")
-            self.bounds = np.append(0, np.cumsum(np.bincount(codes)))
+            self.order, self.bounds = in_group_order(codes, len(distinct))
         rows = list(range(len(distinct)))
         with contextlib.suppress(TypeError):
             rows = sorted(rows, key=distinct.__getitem__)  # type: ignore[arg-type]
