@@ -58,7 +58,7 @@ def _chi_square_two(noncentrality):
 
 _LEVELS = (np.arange(64) + 0.5) / 64
 
-# No model of these families took part in the fit.
+# No model of these families took part in the fit, though blends come close to the two steps.
 HELD_OUT = {
     "t, 4 df": TTest(theta=0.7, mu=3, df=4),
     "t, 10 df": TTest(theta=0.85, mu=2.5, df=10),

@@ -71,8 +71,8 @@ def _pack(values: np.ndarray, lengths: np.ndarray, heights: list[int]) -> Iterat
     filled = np.full(len(owner), SEGMENT, np.uint8)
     filled[segments.cumsum() - 1] = lengths - (segments - 1) * SEGMENT
 
-    height = next((h for h in heights if h >= len(owner)), heights[-1])
-    for top in range(0, len(owner), height):
+    for top in range(0, len(owner), heights[-1]):
+        height = next((h for h in heights if h >= len(owner) - top), heights[-1])
         used = filled[top : top + height]
         count = int(used.sum())
         tile = aligned_empty((height, SEGMENT), values.dtype)

@@ -1,7 +1,9 @@
 """Rows whose values are transformed as they are read."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -26,16 +28,21 @@ class Mapped(Rows):
 
     def _read(self, block: Block) -> Runs:
         first, lengths, values = block()
-        result, rows = np.empty_like(values), slice(first, first + len(lengths))
-        with np.errstate(all="ignore"):
-            if lengths.min() < lengths.max():
-                result = self.transform(values, lambda x: np.repeat(x[rows], lengths))
-            else:
-                table, target = (x.reshape(len(lengths), -1) for x in (values, result))
-                step = max(_TRANSFORMED_AT_ONCE // table.shape[1], 1)
-                for top in range(0, len(table), step):
-                    span = slice(top, top + step)
-                    target[span] = self.transform(table[span], lambda x, s=span: x[rows][s, None])  # type: ignore[misc]
+        result, bounds = np.empty_like(values), np.append(0, np.cumsum(lengths))
+        # Rows of one length form a table, over which a column of parameters broadcasts.
+        changes = np.flatnonzero(np.diff(lengths)) + 1
+        step = max(_TRANSFORMED_AT_ONCE // int(lengths.max()), 1)
+        cuts = np.union1d(changes, [*range(0, len(lengths), step), len(lengths)]).tolist()
+        for top, bottom in itertools.pairwise(cuts):
+            span, rows = (
+                slice(bounds[top], bounds[bottom]),
+                np.s_[first + top : first + bottom, None],
+            )
+            with np.errstate(all="ignore"):
+                table = self.transform(
+                    values[span].reshape(bottom - top, lengths[top]), itemgetter(rows)
+                )
+            result[span] = table.ravel()
         return Runs(first, lengths, result)
 
     def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
