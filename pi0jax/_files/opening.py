@@ -28,6 +28,13 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
 }
+_DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    zlib_ng.error,
+    gzip_ng.BadGzipFile,
+    lzma.LZMAError,
+    pa.ArrowException,
+)
 
 
 def _table(raw: Any, path: str, wanted: Collection[str], advance: Advance) -> Table:
@@ -66,11 +73,5 @@ def open_table(
             raise FileProblem(str(error.strerror).lower()) from None
         try:
             yield _table(raw, path, wanted, advance)
-        except (
-            EOFError,
-            zlib_ng.error,
-            gzip_ng.BadGzipFile,
-            lzma.LZMAError,
-            pa.ArrowException,
-        ) as error:
+        except _DAMAGE as error:
             raise FileProblem(f"the file is damaged or cut short: {error}") from None

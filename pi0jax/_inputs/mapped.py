@@ -34,10 +34,8 @@ class Mapped(Rows):
         step = max(_TRANSFORMED_AT_ONCE // int(lengths.max()), 1)
         cuts = np.union1d(changes, [*range(0, len(lengths), step), len(lengths)]).tolist()
         for top, bottom in itertools.pairwise(cuts):
-            span, rows = (
-                slice(bounds[top], bounds[bottom]),
-                np.s_[first + top : first + bottom, None],
-            )
+            span = slice(bounds[top], bounds[bottom])
+            rows = np.s_[first + top : first + bottom, None]
             with np.errstate(all="ignore"):
                 table = self.transform(
                     values[span].reshape(bottom - top, lengths[top]), itemgetter(rows)
