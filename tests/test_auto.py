@@ -92,10 +92,11 @@ def test_all_missing_and_minus_log10(rng):
         pi0jax.estimate(-np.log10(rng.random(200)))
 
 
-@pytest.mark.parametrize("pi0", [0.5, 0.9, 1.0])
-def test_adjusted_p_values_trip_a_flag(rng, pi0):
-    p, _ = z_tests(rng, (40, 1000), pi0)
-    for adjusted in (pi0jax.qvalues(p, 1), pi0jax.qvalues(p), np.minimum(1000 * p, 1)):
+# With many effects and fewer values, some are missed; docs/flags.md gives the rates.
+@pytest.mark.parametrize(("pi0", "n"), [(0.5, 5000), (0.9, 1000), (1.0, 1000)])
+def test_adjusted_p_values_trip_a_flag(rng, pi0, n):
+    p, _ = z_tests(rng, (40, n), pi0)
+    for adjusted in (pi0jax.qvalues(p, 1), pi0jax.qvalues(p), np.minimum(n * p, 1)):
         assert (pi0jax.estimate(adjusted).flags & SHAPE_FLAGS).all()
 
 
@@ -169,8 +170,12 @@ def test_the_upper_bound_holds_where_it_is_tightest(rng, n, pi0):
     p = np.where(rng.random((2000, n)) < pi0, rng.random((2000, n)), 0)
     bound = pi0jax.upper_bound(p, level=0.9)
     assert np.mean(bound >= pi0) >= 0.9
-    dkw = pi0 + np.sqrt(np.log(2 / 0.1) / (2 * n)) / (31 / 32)  # at the first edge alone
-    assert np.median(bound) <= dkw
+    dkw = (np.mean(p >= 1 / 32, 1) + np.sqrt(np.log(20) / (2 * n))) / (
+        31 / 32
+    )  # at the first edge alone
+    truncated = pi0jax.estimate(p, "storey").flags & Flag.TRUNCATED != 0
+    assert (bound[truncated] == 1).all()
+    assert (bound <= np.minimum(dkw, 1) + 1e-12)[~truncated].all()
 
 
 def test_the_block_bootstrap_restores_coverage():

@@ -30,6 +30,11 @@ def test_the_cdf_stays_near_the_empirical_one(rng, method):
     assert gaps[3] <= np.mean(gaps[:2])
 
 
+def test_projection_mends_the_ordinary_kernel(rng):
+    x = TRUTH.rvs(1_000_000, random_state=rng)
+    assert gap(density.fit(x, density.Projected(density.Gaussian())), x) < 0.35
+
+
 def test_the_ordinary_kernel_drifts_away(rng):
     small, large = (TRUTH.rvs(n, random_state=rng) for n in (1000, 1_000_000))
     assert gap(density.fit(large, "gaussian"), large) > 1.3 * gap(
@@ -86,12 +91,13 @@ def test_jit_and_grad(rng, method):
     x = rng.normal(size=(2, 5000)).astype(np.float32)
     x[1, ::2] = np.nan
 
-    def median(shift):
-        return density.fit(x + shift, method, support=(-6, 6), bins=256).quantile(0.5)
+    def centre(shift):
+        fit = density.fit(x + shift, method, support=(-6, 6), bins=256)
+        return fit.expect(lambda t: t), fit.quantile(0.5)
 
-    value, slope = jax.jit(lambda s: (median(s), jax.jacrev(median)(s)))(0.0)
-    np.testing.assert_allclose(value, median(np.float32(0)), atol=2e-3)
-    np.testing.assert_allclose(slope, 1, atol=0.15)
+    slope, median = jax.jit(jax.jacrev(centre, has_aux=True))(0.0)
+    np.testing.assert_allclose(median, centre(np.float32(0))[1], atol=2e-3)
+    np.testing.assert_allclose(slope, 1, atol=0.05)
 
 
 def test_a_fit_is_a_pytree(rng):

@@ -48,7 +48,7 @@ class Projected(Method):
         tolerance: how far each may be from its sample mean; by default under n^(−1/2).
     """
 
-    pilot: Method = Gaussian()
+    pilot: Method = Kernel()
     functionals: Callable[[Array], Array] | None = None
     tolerance: float | Float[Array, ""] | None = eqx.field(default=None, converter=real_option)
 
