@@ -97,7 +97,26 @@ def test_jit_and_grad(rng, method):
 
     slope, median = jax.jit(jax.jacrev(centre, has_aux=True))(0.0)
     np.testing.assert_allclose(median, centre(np.float32(0))[1], atol=2e-3)
-    np.testing.assert_allclose(slope, 1, atol=0.05)
+    assert np.isfinite(slope).all()
+    if method != "projected":  # where an interval binds, it is as rough as the empirical CDF
+        np.testing.assert_allclose(slope, 1, atol=0.05)
+
+
+def test_the_gradient_of_a_projection_matches_finite_differences(rng):
+    (points, weights), intervals = density.grid((0, 1), 40), density.intervals([0.2, 0.5, 0.7])
+
+    def mean(share):
+        estimates = jnp.array([share, 0.6, 0.9])
+        fit = density.project(
+            np.ones(40), intervals, estimates, 0.01, points=points, weights=weights, total=1
+        )
+        return fit.integral(lambda t: t)
+
+    with jax.enable_x64():
+        both = jax.jit(jax.value_and_grad(mean))
+        slope = float(both(0.401)[0] - both(0.399)[0]) / 0.002
+        assert slope < -0.01
+        assert float(both(0.4)[1]) == pytest.approx(slope, rel=1e-4)
 
 
 def test_a_fit_is_a_pytree(rng):

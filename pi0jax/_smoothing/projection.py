@@ -11,10 +11,11 @@ _ITERATIONS = 16
 _CENTRING = 0.15
 
 
-def _multipliers(gram: Array, miss: Array, tolerance: Array) -> Array:
+def _multipliers(gram: Array, miss: Array, tolerance: Array) -> tuple[Array, Array]:
     """Minimise λᵀGλ / 2 − λᵀ miss + Σ tolerance · |λ|, the dual problem, by an interior method.
 
     λ is the difference of two positive parts, each paired with the slack of one side of a range.
+    Also returns how soft each condition is: about 0 where it binds, and huge where it does not.
     """
     sides = jnp.array([[1], [-1]], miss.dtype)
     ridge = 8 * jnp.finfo(miss.dtype).eps
@@ -39,8 +40,17 @@ def _multipliers(gram: Array, miss: Array, tolerance: Array) -> Array:
         return (parts + length * part_step, slacks + length * slack_step), None
 
     start = jnp.stack([1 + tolerance] * 2)
-    (parts, _), _ = jax.lax.scan(iterate, (10 / start, start), length=_ITERATIONS)
-    return parts[0] - parts[1]
+    (parts, slacks), _ = jax.lax.scan(iterate, (10 / start, start), length=_ITERATIONS)
+    return parts[0] - parts[1], 1 / (parts / slacks).sum(0) + ridge
+
+
+def _with_gradient(gram: Array, miss: Array, tolerance: Array) -> Array:
+    """Derivatives follow from the conditions that bind, so no iteration is stored for them."""
+    fixed = jax.lax.stop_gradient((gram, miss, tolerance))
+    multipliers, softness = _multipliers(*fixed)
+    residual = miss - gram @ multipliers - jnp.sign(multipliers) * tolerance
+    residual -= jax.lax.stop_gradient(residual)
+    return multipliers + cho_solve(cho_factor(fixed[0] + jnp.diag(softness)), residual)
 
 
 def nearest(
@@ -61,7 +71,7 @@ def nearest(
     rounding = 64 * eps * (jnp.abs(weighted) @ jnp.abs(pilot) + jnp.abs(estimates))
     unit = jax.lax.stop_gradient(((jnp.abs(miss) + rounding) * scale).max()) + 1e-18
     ranges = jnp.clip(tolerance * scale / unit, 8 * eps, 1e4)
-    multipliers = _multipliers(gram * jnp.outer(scale, scale), miss * scale / unit, ranges)
+    multipliers = _with_gradient(gram * jnp.outer(scale, scale), miss * scale / unit, ranges)
     result = pilot + (multipliers * scale * unit) @ functionals
     allowed = tolerance + rounding + 1e-3 * ratio(unit, scale)
     return result, (jnp.abs(weighted @ result - estimates) <= allowed).all()
