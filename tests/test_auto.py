@@ -190,3 +190,11 @@ def test_the_block_bootstrap_restores_coverage():
     assert coverage[1] >= 0.9
     with pytest.raises(ValueError, match="at least 5 blocks"):
         pi0jax.block_bootstrap(p[0], np.arange(5000) % 2)
+
+
+def test_the_grid_of_float32_uniforms_is_not_taken_for_discrete_data():
+    p = np.asarray(jax.random.uniform(jax.random.key(0), (40_000_000,)))  # five ties a value
+    fit = pi0jax.estimate(p)
+    assert (p == 0).any()
+    assert (fit.flags, fit.n) == (0, p.size)
+    assert fit.pi0 > 0.999

@@ -202,3 +202,10 @@ def test_the_papers_study(run, tmp_path):
     relative = table.mse.unstack() / table.mse["tail: leave-p-out"]
     assert (relative.loc["tail: paper's one-step", ["1a", "1b", "2b"]] > 1.5).all()
     assert (relative.loc["interval: leave-p-out", ["2b", "2c"]] > 5).all()
+
+
+def test_the_coordinator_listens_only_where_it_is_told(run, monkeypatch):
+    seen = {}
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **options: seen.update(options))
+    run("sweep", "absent.toml", "-o", "out", "--coordinator", "127.0.0.1:7777")
+    assert seen == {"coordinator_bind_address": "127.0.0.1:7777"}
