@@ -7,24 +7,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array, Float, Int
 
 from pi0jax._numerics import on_local_cpu
 
 
 def _by_numpy(function: Any, dtype: Any, values: Array) -> Array:
-    # Callbacks run outside the caller's x64 setting, so 64-bit values travel as two halves.
-    def run(bits: Any) -> np.ndarray:
-        result = function(np.ascontiguousarray(bits).view(values.dtype), axis=-1).astype(
-            dtype, copy=False
-        )
-        return result.view(np.uint32)
+    # `pure_callback` copies its input on XLA's threads, and deadlocks if callbacks hold them all.
+    def run(context: Any, result: Any, rows: Any) -> None:
+        np.asarray(result)[...] = function(np.asarray(rows), axis=-1)
 
-    words = np.dtype(dtype).itemsize // 4
-    bits = lax.bitcast_convert_type(values, jnp.uint32).reshape(*values.shape[:-1], -1)
-    shape = jax.ShapeDtypeStruct((*values.shape[:-1], values.shape[-1] * words), jnp.uint32)
-    result = jax.pure_callback(run, shape, bits, vmap_method="expand_dims")
-    return lax.bitcast_convert_type(result.reshape(values.shape + (2,) * (words - 1)), dtype)
+    shape = jax.ShapeDtypeStruct(values.shape, dtype)
+    return buffer_callback(run, shape, vmap_method="expand_dims")(values)
 
 
 def _on_any_device(by_numpy: Any, by_xla: Any, dtype: Any, values: Array) -> Array:
