@@ -27,7 +27,7 @@ OnInvalid = Literal["raise", "flag"]
 
 
 def checked_level(level: float) -> float:
-    if is_traced(level):
+    if isinstance(level, jax.core.Tracer):
         raise TypeError("level must be a Python number; under jax.jit, mark it as static")
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, as in 0.95, got {level}")

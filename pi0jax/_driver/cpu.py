@@ -1,6 +1,5 @@
 """Run compiled code on the CPU's cores, eagerly and in float64, whatever surrounds the call."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial, wraps
@@ -13,11 +12,11 @@ import numpy as np
 from pi0jax._numerics import stable_numerics
 from pi0jax._threads import in_parallel
 
-ALIGNMENT = 64  # bytes; XLA reads a NumPy buffer in place only if it starts on such a boundary
 _WORTH_A_COMPILATION = 2**16  # values
 # Our threads each take whole blocks, which is faster than XLA splitting every loop among its own.
 COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_multi_thread_eigen": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
@@ -79,12 +78,6 @@ def padded_width(length: int, rows: int) -> int:
     if length * rows >= _WORTH_A_COMPILATION:
         step //= 16
     return max(-(-length // step), 1) * step
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    size = math.prod(shape) * dtype.itemsize
-    raw = np.empty(size + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
 
 
 def run_all(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:

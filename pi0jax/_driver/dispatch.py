@@ -6,9 +6,10 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._driver import host, traced
+from pi0jax._driver import chunks, host, single, traced
 from pi0jax._driver.finish import Answer
 from pi0jax._driver.validation import raise_if_invalid
 from pi0jax._estimators.base import Estimator
@@ -35,6 +36,10 @@ def runs_on_host(rows: Rows) -> bool:
     return not isinstance(rows, Dense) and not is_traced(rows.arrays)
 
 
+# Many times quicker than `device_put`, but it compiles for each shape.
+_placed = jax.jit(partial(jax.tree.map, jnp.copy))
+
+
 def like_input(result: Any, inputs: Sequence[Any]) -> Any:
     """Hand NumPy results to JAX if some input was a JAX array."""
     source = next((array for array in inputs if isinstance(array, jax.Array)), None)
@@ -42,7 +47,10 @@ def like_input(result: Any, inputs: Sequence[Any]) -> Any:
         return result
     device, *others = source.sharding.device_set
     with jax.core.eval_context():
-        return jax.device_put(result, device if source.committed and not others else None)
+        if source.committed and not others:
+            return jax.device_put(result, device)
+        scalars = all(leaf.ndim == 0 for leaf in jax.tree.leaves(result))
+        return _placed(result) if scalars else jax.device_put(result)
 
 
 def _shaped(flat: Any, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
@@ -62,9 +70,11 @@ def as_result(per_row: Any, rows: Rows) -> Any:
 
 
 def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer:
-    if runs_on_host(rows) and not is_traced(estimator):
-        flat = host.estimate_rows(rows, estimator, level, raising)
-        return as_result(flat, rows)
+    if runs_on_host(rows):
+        if answer := single.estimate(rows, estimator, level, raising):
+            return like_input(answer, rows.arrays)
+        if not is_traced(estimator):
+            return as_result(host.estimate_rows(rows, estimator, level, raising), rows)
     result = traced.apply(traced.estimate_dense, rows, estimator, level)
     if raising and not is_traced(result) and result.flags.is_fully_addressable:
         raise_if_invalid(rows, np.ravel(result.flags) & Flag.INVALID != 0)
@@ -74,7 +84,7 @@ def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool)
 def summarize_rows(rows: Rows, extra_bins: tuple[Bins, ...], raising: bool) -> tuple[Any, Any]:
     """The array fields of a `Summary`."""
     if runs_on_host(rows):
-        flat = host.concatenate(list(host.summaries(rows, extra_bins, raising)))
+        flat = chunks.concatenate(list(host.summaries(rows, extra_bins, raising)))
         return as_result(flat, rows)
     counters, largest = result = traced.apply(traced.count, rows, extra_bins)
     if raising and not is_traced(counters) and largest.is_fully_addressable:
@@ -113,4 +123,4 @@ def estimate_summarized(
         return _map_traced(function, estimator, options, arrays)
     shape = arrays[0].shape[:-1]
     flat = [np.asarray(a).reshape(int(np.prod(shape)), *a.shape[len(shape) :]) for a in arrays]
-    return _shaped(host.map_rows(function, estimator, options, flat), shape, arrays)
+    return _shaped(chunks.map_rows(function, estimator, options, flat), shape, arrays)

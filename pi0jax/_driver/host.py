@@ -1,15 +1,16 @@
 """The driver for p-values in host memory: bounded memory, all cores, few compilations."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from pi0jax._driver.cpu import cpu_jit, padded_width, run_all
+from pi0jax._driver.chunks import chunk_runner, chunk_size, concatenate, map_rows
+from pi0jax._driver.cpu import padded_width, run_all
 from pi0jax._driver.finish import Answer, answer_from_summary
-from pi0jax._driver.tiles import BLOCK_VALUES, count_runs
+from pi0jax._driver.segments import count_runs
 from pi0jax._driver.validation import raise_if_invalid
 from pi0jax._estimators.base import Estimator
 from pi0jax._inputs.rows import Block, Rows
@@ -17,18 +18,6 @@ from pi0jax._summary.bins import Bins
 from pi0jax._summary.summary import counter_count
 
 _COUNTERS_PER_BATCH = 2**20
-_WORKSPACE_PER_CALL = 2**20
-_FEW_ROWS, _MANY_ROWS = 4, 512
-
-RowFunction = Callable[..., Answer]
-"""Takes an estimator, hashable options, then one row of each of some arrays."""
-
-
-def concatenate(parts: Sequence[Any]) -> Any:
-    """Join pytrees of NumPy arrays along their first axis."""
-    if len(parts) == 1:
-        return parts[0]
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 
 def summaries(
@@ -46,7 +35,7 @@ def summaries(
         stop = min(start + batch, len(rows))
         counters = np.zeros((stop - start, width), np.int64)
         largest = np.zeros(stop - start, rows.dtype)
-        blocks = rows.blocks(start, stop, BLOCK_VALUES)
+        blocks = rows.blocks(start, stop)
         for first, counted, peak in run_all(partial(count, block) for block in blocks):
             span = slice(first - start, first - start + len(peak))
             counters[span] += counted
@@ -56,61 +45,12 @@ def summaries(
         yield counters, largest
 
 
-def _map_chunk(static: tuple[Any, ...], weights: list[Any], *arrays: jax.Array) -> Answer:
-    function, structure, scalars, options = static
-    leaves = [w if s is None else s for s, w in zip(scalars, weights, strict=True)]
-    return jax.vmap(partial(function, structure.unflatten(leaves), *options))(*arrays)
-
-
-_compiled_chunk = cpu_jit(_map_chunk, static_argnums=0)
-
-
-def _chunk_runner(
-    function: RowFunction, estimator: Estimator, options: tuple[Hashable, ...]
-) -> Callable[[int, Sequence[np.ndarray]], Answer]:
-    """A function that pads a chunk of rows to a given count, and applies `function` to each."""
-    # Python scalars stay concrete, as under `equinox.filter_jit`, which costs 100 µs a call.
-    leaves, structure = jax.tree.flatten(estimator)
-    weights = [leaf if hasattr(leaf, "shape") else None for leaf in leaves]
-    scalars = tuple(None if hasattr(leaf, "shape") else leaf for leaf in leaves)
-    static = (function, structure, scalars, options)
-
-    def run(size: int, chunk: Sequence[np.ndarray]) -> Answer:
-        used = len(chunk[0])
-        if used < size:
-            chunk = [
-                np.concatenate([c, np.zeros((size - used, *c.shape[1:]), c.dtype)]) for c in chunk
-            ]
-        result = _compiled_chunk(static, weights, *chunk)
-        return jax.tree.map(lambda x: np.array(x)[:used], result)
-
-    return run
-
-
-def _chunk_size(count: int, workspace: int) -> int:
-    size = _FEW_ROWS if count <= 8 * _FEW_ROWS else _MANY_ROWS
-    return min(size, max(_WORKSPACE_PER_CALL // workspace, 1))
-
-
-def map_rows(
-    function: RowFunction,
-    estimator: Estimator,
-    options: tuple[Hashable, ...],
-    arrays: Sequence[np.ndarray],
-) -> Answer:
-    """Apply `function` to each row of the arrays, in chunks of a few fixed sizes."""
-    run, count = _chunk_runner(function, estimator, options), len(arrays[0])
-    size = _chunk_size(count, estimator.workspace)
-    chunks = ([a[start : start + size] for a in arrays] for start in range(0, max(count, 1), size))
-    return concatenate(list(run_all(partial(run, size, chunk) for chunk in chunks)))
-
-
 def _estimate_from_values(
     rows: Rows, estimator: Estimator, level: float, fields: Sequence[np.ndarray]
 ) -> Answer:
     """Give the estimator whole rows beside their summaries."""
     needs = estimator.needs
-    run = _chunk_runner(answer_from_summary, estimator, (level, needs.extra_bins))
+    run = chunk_runner(answer_from_summary, estimator, (level, needs.extra_bins))
 
     def read_and_run(size: int, chosen: np.ndarray, width: int) -> Answer:
         longest = int(rows.lengths[chosen].max(initial=0))
@@ -123,7 +63,7 @@ def _estimate_from_values(
     for members in classes:
         longest = int(rows.lengths[members].max(initial=1))
         width = padded_width(longest, len(members) // 16)
-        size = _chunk_size(len(members), estimator.workspace + 2 * width)
+        size = chunk_size(len(members), estimator.workspace + 2 * width)
         starts = range(0, max(len(members), 1), size)
         tasks += [partial(read_and_run, size, members[i : i + size], width) for i in starts]
     order = np.argsort(np.concatenate(classes))
@@ -160,9 +100,7 @@ def extent(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     least, greatest = np.full((2, len(rows)), np.nan, rows.dtype)
     count = np.zeros(len(rows), np.int64)
-    for where, low, high, present in run_all(
-        partial(scan, b) for b in rows.blocks(0, len(rows), BLOCK_VALUES)
-    ):
+    for where, low, high, present in run_all(partial(scan, b) for b in rows.blocks(0, len(rows))):
         least[where], greatest[where] = np.fmin(least[where], low), np.fmax(greatest[where], high)
         count[where] += present
     return np.where(count > 0, least, 0), np.where(count > 0, greatest, 0), count

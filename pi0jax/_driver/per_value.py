@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._driver import traced
-from pi0jax._driver.cpu import aligned_empty, padded_width, run_all
+from pi0jax._driver.cpu import padded_width, run_all
 from pi0jax._driver.dispatch import like_input, runs_on_host
 from pi0jax._inputs.arrays import as_traceable
+from pi0jax._inputs.buffers import aligned_empty
 from pi0jax._inputs.rows import Dense, Rows, Uneven
 from pi0jax._numerics import is_traced, stable_numerics
 

@@ -1,5 +1,6 @@
 """Turn array-like input into arrays, without copying large ones."""
 
+from functools import cache
 from typing import Any
 
 import jax
@@ -35,6 +36,7 @@ def _from_objects(values: np.ndarray, what: str) -> np.ndarray:
         raise TypeError(f"{what} must be real numbers: {error}") from None
 
 
+@cache
 def working_dtype(dtype: np.dtype) -> np.dtype:
     """float32 for floats that fit in it, and float64 for all else."""
     narrow = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize <= 4

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 _LIBRARIES = {"pandas", "polars", "pyarrow", "narwhals", "modin", "cudf"}
+_WRAPPERS: dict[type, type] = {}
 Restore = Callable[[Any], Any]
 
 
@@ -32,12 +33,19 @@ def _wrap(native: Any) -> Any:
     return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
 
 
+def _wraps_to(native: Any) -> type:
+    # Wrapping takes longer than the estimate for a short series.
+    if type(native) not in _WRAPPERS:
+        _WRAPPERS[type(native)] = type(_wrap(native))
+    return _WRAPPERS[type(native)]
+
+
 def is_frame(native: Any) -> bool:
-    return hasattr(_wrap(native), "iter_columns")
+    return hasattr(_wraps_to(native), "iter_columns")
 
 
 def is_series(native: Any) -> bool:
-    return hasattr(_wrap(native), "is_null")
+    return hasattr(_wraps_to(native), "is_null")
 
 
 def is_xarray(native: Any) -> bool:
@@ -53,6 +61,8 @@ def _values(series: Any) -> np.ndarray:
 
 def series_values(native: Any) -> np.ndarray:
     """The entries of a series, with NaN or None for missing ones."""
+    if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "fiu":
+        return native.to_numpy()
     return _values(_wrap(native))
 
 
@@ -103,12 +113,13 @@ def _mostly_numbers(cells: list[str]) -> bool:
     return 2 * sum(map(is_fraction, cells)) > len(cells)
 
 
-def _new_series(like: Any, name: Any, values: np.ndarray, nulls: np.ndarray) -> Any:
+def _new_series(like: Any, values: np.ndarray) -> Any:
     import narwhals as nw
 
-    series = nw.new_series(name, values, backend=like.implementation)
+    series = nw.new_series(like.name, values, backend=like.implementation)
     if like.implementation.is_pandas_like():
         return nw.from_native(series.to_native().set_axis(like.to_native().index), series_only=True)
+    nulls = like.is_null().to_numpy()
     return series.scatter(np.flatnonzero(nulls).tolist(), None) if nulls.any() else series
 
 
@@ -126,8 +137,7 @@ def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
             both = [others, block] if others.shape[1] else [block]
             return frame.implementation.to_native_namespace().concat(both, axis=1)[native.columns]
         new = [
-            _new_series(frame, name, values, frame[name].is_null().to_numpy())
-            for name, values in zip(names, columns, strict=True)
+            _new_series(frame[name], values) for name, values in zip(names, columns, strict=True)
         ]
         return frame.with_columns(new).to_native()
 
@@ -142,7 +152,4 @@ def restorer(native: Any) -> Restore:
         return lambda values: native.copy(deep=False, data=values)
     if not is_series(native):
         return lambda values: values
-    like = _wrap(native)
-    return lambda values: _new_series(
-        like, like.name, values, like.is_null().to_numpy()
-    ).to_native()
+    return lambda values: _new_series(_wrap(native), values).to_native()

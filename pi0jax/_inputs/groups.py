@@ -111,7 +111,10 @@ class Grouped(Uneven):
 
     def _read(self, begin: int, end: int) -> np.ndarray:
         where = slice(begin, end) if self.order is None else self.order[begin:end]
-        return np.ascontiguousarray(np.asarray(self.arrays[0])[where], self.dtype)
+        return np.asarray(np.asarray(self.arrays[0])[where], self.dtype)
+
+    def row(self, row: int) -> np.ndarray:
+        return self._read(self.bounds[row], self.bounds[row + 1])
 
     def end_to_end(self) -> jax.Array:
         values = as_traceable(self.arrays[0])

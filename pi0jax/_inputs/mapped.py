@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pi0jax._inputs.rows import VIEWED_PER_COPIED, Block, Rows, Runs
+from pi0jax._inputs.buffers import empty_block
+from pi0jax._inputs.rows import Block, Rows, Runs
 
 Transform = Callable[[np.ndarray, Callable[[np.ndarray], np.ndarray]], np.ndarray]
 """Takes values, and a function that spreads an array with an entry per row over those values."""
@@ -28,7 +29,7 @@ class Mapped(Rows):
 
     def _read(self, block: Block) -> Runs:
         first, lengths, values = block()
-        result, bounds = np.empty_like(values), np.append(0, np.cumsum(lengths))
+        result, bounds = empty_block(len(values), values.dtype), np.append(0, np.cumsum(lengths))
         # Rows of one length form a table, over which a column of parameters broadcasts.
         changes = np.flatnonzero(np.diff(lengths)) + 1
         step = max(_TRANSFORMED_AT_ONCE // int(lengths.max()), 1)
@@ -43,9 +44,8 @@ class Mapped(Rows):
             result[span] = table.ravel()
         return Runs(first, lengths, result)
 
-    def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
-        blocks = self.source.blocks(start, stop, size // VIEWED_PER_COPIED)  # views get copied here
-        return (partial(self._read, block) for block in blocks)
+    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+        return (partial(self._read, block) for block in self.source.blocks(start, stop))
 
     def row(self, row: int) -> np.ndarray:
         with np.errstate(all="ignore"):

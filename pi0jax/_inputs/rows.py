@@ -12,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._inputs.arrays import as_traceable, working_dtype
+from pi0jax._inputs.buffers import BLOCK_VALUES, aligned_empty, empty_block
 from pi0jax._threads import thread_count
 
-_BLOCK_ROWS = 4096
-VIEWED_PER_COPIED = 4
+_BLOCK_ROWS = 2048
+_LEAST_WORTH_A_THREAD = 2**17  # values
 _STRIDED_ROWS = 1024
 _SHORTEST_PADDED = 256
 
@@ -66,13 +67,18 @@ class Rows(abc.ABC):
         return any(isinstance(array, jax.Array) for array in self.arrays)
 
     @property
+    def size(self) -> int:
+        """How many values there are in all, missing ones included."""
+        return sum(array.size for array in self.arrays)
+
+    @property
     @abc.abstractmethod
     def lengths(self) -> np.ndarray:
         """The length of each row, missing values included."""
 
     @abc.abstractmethod
-    def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
-        """Blocks that hold rows `start` to `stop − 1`, and copy at most `size` values each."""
+    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+        """Blocks of at most `BLOCK_VALUES` that hold rows `start` to `stop − 1`."""
 
     @abc.abstractmethod
     def row(self, row: int) -> np.ndarray:
@@ -84,10 +90,10 @@ class Rows(abc.ABC):
 
     def padded(self, chosen: np.ndarray, width: int) -> np.ndarray:
         """A copy of the chosen rows, filled up with NaN."""
-        table = np.full((len(chosen), width), np.nan, self.dtype)
+        table = aligned_empty((len(chosen), width), self.dtype)
         for target, row in zip(table, chosen.tolist(), strict=True):
             values = self.row(row)
-            target[: len(values)] = values
+            target[: len(values)], target[len(values) :] = values, np.nan
         return table
 
     def table(self, chosen: np.ndarray, width: int) -> np.ndarray:
@@ -117,9 +123,7 @@ class Rows(abc.ABC):
         return index[0] if len(index) == 1 else index or None
 
 
-def _cut(
-    bounds: np.ndarray, start: int, size: int, read: Callable[[int, int], np.ndarray]
-) -> Iterator[Block]:
+def _cut(bounds: np.ndarray, start: int, read: Callable[[int, int], np.ndarray]) -> Iterator[Block]:
     """Cut rows that lie end to end, row `start + i` from `bounds[i]`, into blocks."""
 
     def runs(begin: int, end: int) -> Runs:
@@ -127,6 +131,9 @@ def _cut(
         inside = np.maximum(np.minimum(bounds[first : last + 1], end), begin)
         return Runs(start + int(first), inside[1:] - inside[:-1], read(begin, end))
 
+    size = min(
+        max(int(bounds[-1] - bounds[0]) // thread_count() + 1, _LEAST_WORTH_A_THREAD), BLOCK_VALUES
+    )
     marks = [*bounds[:-1:_BLOCK_ROWS].tolist(), int(bounds[-1])]
     for begin, end in itertools.pairwise(marks):
         cuts = [*range(begin, end, size), end]
@@ -159,20 +166,16 @@ class Dense(Rows):
     def lengths(self) -> np.ndarray:
         return np.broadcast_to(self.length, len(self))
 
-    def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int) -> Iterator[Block]:
         table = self._table
-        if table.flags.c_contiguous:
-            flat = table.reshape(-1)
-            if flat.dtype == self.dtype:  # views cost no memory, so they may be longer
-                per_core = round((stop - start) * self.length / (size * thread_count()))
-                size *= min(max(per_core, 1), VIEWED_PER_COPIED)
-            bounds = np.arange(start, stop + 1) * self.length
-            yield from _cut(bounds, start, size, lambda a, b: np.asarray(flat[a:b], self.dtype))
+        if table.flags.c_contiguous and table.dtype == self.dtype:
+            flat, bounds = table.reshape(-1), np.arange(start, stop + 1) * self.length
+            yield from _cut(bounds, start, lambda begin, end: flat[begin:end])
             return
-        height = max(_STRIDED_ROWS, size // max(self.length, 1))
+        height = max(_STRIDED_ROWS, BLOCK_VALUES // max(self.length, 1))
         for top in range(start, stop, height):
             bottom = min(top + height, stop)
-            width = size // (bottom - top)
+            width = BLOCK_VALUES // (bottom - top)
             for left in range(0, self.length, width):
                 yield partial(self._copy, top, bottom, slice(left, left + width))
 
@@ -184,7 +187,7 @@ class Dense(Rows):
 
     def _copy(self, top: int, bottom: int, columns: slice) -> Runs:
         block = self._block(top, bottom, columns)
-        values = np.empty(block.shape, self.dtype)
+        values = empty_block(block.size, self.dtype).reshape(block.shape)
         # A transposition stays in the cache if it takes a few columns at a time.
         step = (
             max(64, 2**16 // len(block)) if block.strides[0] < block.strides[1] else len(values.T)
@@ -194,10 +197,11 @@ class Dense(Rows):
         return Runs(top, np.full(len(values), values.shape[1]), values.reshape(-1))
 
     def row(self, row: int) -> np.ndarray:
-        return self._table[np.unravel_index(row, self._table.shape[:-1])]
+        table = self._table
+        return table[row if table.ndim == 2 else np.unravel_index(row, self.shape)]
 
     def padded(self, chosen: np.ndarray, width: int) -> np.ndarray:
-        table = np.empty((len(chosen), width), self.dtype)
+        table = aligned_empty((len(chosen), width), self.dtype)
         # All rows are in one class of length, so the chosen ones are consecutive.
         table[:, : self.length] = self._block(chosen[0], chosen[-1] + 1, slice(None))
         table[:, self.length :] = np.nan
@@ -221,17 +225,15 @@ class Uneven(Rows):
         return np.diff(self.bounds)
 
     @abc.abstractmethod
-    def _read(self, begin: int, end: int) -> np.ndarray: ...
+    def _read(self, begin: int, end: int) -> np.ndarray:
+        """The values of one block."""
 
     @abc.abstractmethod
     def end_to_end(self) -> jax.Array:
         """All rows as one traceable array."""
 
-    def blocks(self, start: int, stop: int, size: int) -> Iterator[Block]:
-        return _cut(self.bounds[start : stop + 1], start, size, self._read)
-
-    def row(self, row: int) -> np.ndarray:
-        return self._read(self.bounds[row], self.bounds[row + 1])
+    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+        return _cut(self.bounds[start : stop + 1], start, self._read)
 
 
 class Ragged(Uneven):
@@ -249,14 +251,12 @@ class Ragged(Uneven):
     def _read(self, begin: int, end: int) -> np.ndarray:
         first = self.bounds.searchsorted(begin, "right") - 1
         last = self.bounds.searchsorted(end) - 1
-        if last < first:
-            return np.empty(0, self.dtype)
         pieces = [np.asarray(vector) for vector in self.arrays[int(first) : int(last) + 1]]
         pieces[-1] = pieces[-1][: end - self.bounds[last]]
         pieces[0] = pieces[0][begin - self.bounds[first] :]
         if len(pieces) == 1:
-            return np.ascontiguousarray(pieces[0], self.dtype)
-        return np.concatenate(pieces, dtype=self.dtype)
+            return np.asarray(pieces[0], self.dtype)
+        return np.concatenate(pieces, out=empty_block(end - begin, self.dtype))
 
     def end_to_end(self) -> jax.Array:
         return jnp.concatenate([as_traceable(vector) for vector in self.arrays])

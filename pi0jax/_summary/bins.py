@@ -94,16 +94,26 @@ class Bins:
 
 
 def count_by_comparing(values: Float[Array, "*rows n"], bins: Bins) -> Int[Array, "*rows bins"]:
-    """Counts per row, by one fused reduction with a comparison per edge."""
-    present = [values == values, *(values >= edge for edge in bins.thresholds(values.dtype))]
-    at_or_above = lax.reduce(
-        [mask.astype(jnp.int32) for mask in present],
-        [np.int32(0)] * len(present),
-        lambda a, b: list(map(lax.add, a, b)),
-        (values.ndim - 1,),
+    """Counts per row, by one fused reduction with a comparison per edge.
+
+    Edges share words as wide as the values, in fields just wide enough for n.
+    """
+    word = np.dtype(f"u{values.dtype.itemsize}").type
+    field = max(values.shape[-1].bit_length(), 1)
+    shifts = range(0, 8 * values.dtype.itemsize - field + 1, field)
+    edges, words = [-np.inf, *bins.thresholds(values.dtype)], []
+    for first in range(0, len(edges), len(shifts)):
+        passed, ones = jnp.zeros(values.shape, word), 0
+        for shift, edge in zip(shifts, edges[first:], strict=False):
+            ones |= 1 << shift
+            passed = jnp.where(values >= edge, word(ones), passed)
+        words.append(passed)
+    sums = lax.reduce(
+        words, [word(0)] * len(words), lambda a, b: list(map(lax.add, a, b)), (values.ndim - 1,)
     )
-    above = [*at_or_above[1:], 0]
-    return jnp.stack([a - b for a, b in zip(at_or_above, above, strict=True)], -1)
+    fields = jnp.stack(sums, -1)[..., None] >> np.array(shifts, word) & word(2**field - 1)
+    at_or_above = lax.collapse(fields, -2)[..., : len(edges)].astype(jnp.int32)
+    return at_or_above - jnp.pad(at_or_above[..., 1:], [(0, 0)] * (values.ndim - 1) + [(0, 1)])
 
 
 def bin_index(values: Float[Array, " *shape"], bins: Bins) -> Int[Array, " *shape"]:

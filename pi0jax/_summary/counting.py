@@ -1,17 +1,21 @@
-"""The counting pass, for rows of equal length and for tiles of segments with owners."""
+"""The counting pass, for rows of equal length and for segments of a window of memory."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
 from pi0jax._numerics import scatter_by_row
 from pi0jax._summary import lanes, planes, profile
 from pi0jax._summary.bins import Bins, bin_index, count_by_comparing, count_indices
+from pi0jax._summary.lanes import SEGMENT
 
-_STREAMED_HEIGHT = 4096
+# A slice of this, ORed onto a segment, turns all past its end into NaN. It beats comparing indices.
+_PAST_THE_END = np.repeat(np.array([0, 2**32 - 1], np.uint32), SEGMENT)
 
 
 def _count_by_scatter(values: Float[Array, "*rows n"], bins: Bins) -> Int[Array, "*rows bins"]:
@@ -36,29 +40,67 @@ def count_rows(
     return jnp.concatenate([counters, *extra], -1), profile.largest_value(key, values.dtype)
 
 
-def count_tile(
-    tile: Float[Array, "segments 240"] | UInt[Array, "segments 240 2"],
-    owner: Int[Array, " segments"],
+def as_words(values: np.ndarray) -> UInt[np.ndarray, "n halves"]:
+    """A float32 as one word, or a float64 as its low and its high half."""
+    return values[:, None].view(np.uint32)
+
+
+def _segments_from(array: Array, starts: Int[Array, " segments"]) -> Array:
+    return jax.vmap(
+        lambda start: lax.dynamic_slice_in_dim(array, start, SEGMENT, allow_negative_indices=False)
+    )(starts)
+
+
+def _count_segments(
+    words: UInt[Array, "n halves"],
+    table: Int[Array, "3 segments"],
+    totals: list[Array],
+    extra_bins: tuple[Bins, ...],
+) -> list[Array]:
+    """Add to the totals: each row's largest key, its profile, and its counts on each of the bins."""
+    start, length, owner = table
+    tile = _segments_from(words, start)
+    tile |= _segments_from(jnp.asarray(_PAST_THE_END), SEGMENT - length)[..., None]
+    if words.shape[1] == 1:
+        single = values = lax.bitcast_convert_type(tile[..., 0], jnp.float32)
+    else:
+        single, values = profile.narrow(tile), lax.bitcast_convert_type(tile, jnp.float64)
+
+    def add(total: Array, where: Array, amount: Array | int) -> Array:
+        return total.at[where].add(amount, mode="drop", wrap_negative_indices=False)
+
+    counters, key = lanes.count_segments(single, profile.encode)
+    result = [totals[0].at[owner].max(key), add(totals[1], owner, counters)]
+    for bins, total in zip(extra_bins, totals[2:], strict=True):
+        if bins.few:
+            result.append(add(total, owner, count_by_comparing(values, bins)))
+        else:
+            index = owner[:, None] * (len(bins) + 1) + bin_index(values, bins)
+            result.append(add(total, index.ravel(), 1))
+    return result
+
+
+def count_window(
+    words: UInt[Array, "n halves"],
+    table_at: Callable[[Array], Int[Array, "3 segments"]],
+    steps: Int[Array, ""],
     rows: int,
     extra_bins: tuple[Bins, ...],
 ) -> tuple[Int[Array, "rows counters"], Float[Array, " rows"]]:
-    """The fields of a `Summary` for each owner. Segments whose owner is `rows` are skipped.
+    """The fields of a `Summary` for each row, on the CPU.
 
-    A tile holds float32 values, or the two halves of float64 values.
+    For each step, `table_at` gives the start, the length and the row of some segments. A whole
+    `SEGMENT` must fit between each start and the end of `words`.
     """
-    if tile.ndim == 3:
-        single, tile, strands = profile.narrow(tile), lax.bitcast_convert_type(tile, jnp.float64), 3
-    else:
-        # Fifteen strands read memory in order, but take longer to compile.
-        single, strands = tile, 15 if len(tile) >= _STREAMED_HEIGHT else 3
-    counters, key = lanes.count_segments(single, profile.encode, strands)
-    parts = [lanes.in_bit_order(jax.ops.segment_sum(counters, owner, rows))]
-    for bins in extra_bins:
-        if bins.few:
-            parts.append(jax.ops.segment_sum(count_by_comparing(tile, bins), owner, rows))
-        else:
-            stride = len(bins) + 1
-            index = owner[:, None] * stride + bin_index(tile, bins)
-            parts.append(count_indices(index.ravel(), rows * stride).reshape(rows, stride)[:, :-1])
-    largest = profile.largest_value(jax.ops.segment_max(key, owner, rows), tile.dtype)
-    return jnp.concatenate(parts, -1), largest
+    # A scatter is fastest into a vector, where each row has one more slot, for NaN.
+    shapes = [(rows, len(b)) if b.few else (rows * (len(b) + 1),) for b in extra_bins]
+    zeros = [jnp.zeros(shape, jnp.int32) for shape in [(rows, profile.COUNTERS), *shapes]]
+    key, counters, *extra = lax.fori_loop(
+        jnp.zeros_like(steps),
+        steps,
+        lambda step, totals: _count_segments(words, table_at(step), totals, extra_bins),
+        [jnp.zeros(rows, jnp.uint32), *zeros],
+    )
+    extra = [x.reshape(rows, -1)[:, : len(bins)] for x, bins in zip(extra, extra_bins, strict=True)]
+    dtype = np.dtype(f"f{4 * words.shape[1]}")
+    return jnp.concatenate([counters, *extra], -1), profile.largest_value(key, dtype)

@@ -28,16 +28,11 @@ def _widen(fields: Sequence[Array], width: int) -> list[Array]:
 
 
 def _add_strands(words: Sequence[Array]) -> list[Array]:
-    """Add 1, 3 or 15 words in fields as narrow as will hold them, and return bytes."""
-    groups = [[word] for word in words]
-    for width, fan_in in ((2, 3), (4, 5)):  # two bits hold 3, and four bits hold 3 × 5
-        if len(groups) > 1:
-            wide = [_widen(group, width) for group in groups]
-            groups = [
-                [reduce(lax.add, same) for same in zip(*wide[i : i + fan_in], strict=True)]
-                for i in range(0, len(wide), fan_in)
-            ]
-    return _widen(groups[0], 8)
+    """Add up to three words in fields of two bits, and return bytes."""
+    if len(words) > 1:
+        pairs = zip(*(_widen([word], 2) for word in words), strict=True)
+        words = [reduce(lax.add, same) for same in pairs]
+    return _widen(words, 8)
 
 
 def sums_and_maximum(terms: Sequence[Array], key: Array) -> tuple[list[Array], Array]:
@@ -63,15 +58,15 @@ def _add_up(
 
 
 def count_segments(
-    values: Float[Array, "segments 240"], encode: Encoder, strands: int
+    values: Float[Array, "segments 240"], encode: Encoder
 ) -> tuple[Int[Array, "segments bits"], UInt[Array, " segments"]]:
-    """Per segment, the counters in lane order (see `in_bit_order`) and the largest key."""
-    sums, largest = _add_up(values, encode, strands)
+    """Per segment, the count of each bit and the largest key."""
+    sums, largest = _add_up(values, encode, strands=3)
     counters = lax.bitcast_convert_type(jnp.stack(sums, -1), jnp.uint8)
-    return lax.collapse(counters, -2).astype(jnp.int32), largest
+    return _in_bit_order(lax.collapse(counters, -2).astype(jnp.int32)), largest
 
 
-def in_bit_order(counters: Int[Array, "*rows bits"]) -> Int[Array, "*rows bits"]:
+def _in_bit_order(counters: Int[Array, "*rows bits"]) -> Int[Array, "*rows bits"]:
     """Reorder counters so that entry 32 w + b counts bit b of word w."""
     *rows, bits = counters.shape
     return counters.reshape(*rows, bits // 32, 8, 4).swapaxes(-1, -2).reshape(counters.shape)
@@ -100,4 +95,4 @@ def count_rows(
     if n > whole or not counted:  # padding the row instead would make XLA copy it
         counted.append(_count_piece(values[..., None, whole:], encode, strands=1))
     counters, keys = zip(*counted, strict=True)
-    return in_bit_order(reduce(lax.add, counters)), reduce(lax.max, keys)
+    return _in_bit_order(reduce(lax.add, counters)), reduce(lax.max, keys)

@@ -44,13 +44,12 @@ def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
     """
     low, high = halves[..., 0], halves[..., 1]
     one, infinity, rebias = np.uint32(0x3FF00000), np.uint32(0x7FF00000), np.uint32(896 << 20)
-    magnitude = high & np.uint32(0x7FFFFFFF)
-    sticky = magnitude | jnp.minimum(low, 1)
-    negative = (high != magnitude) & (sticky != 0)
-    above_one = (magnitude > one) | ((magnitude == one) & (low > ULPS_ABOVE_ONE))
-    bits = ((jnp.maximum(magnitude, rebias) - rebias) << 3) | (low >> 29)
-    bits = jnp.where(negative | above_one, _float32_bits(2), bits)
-    bits = jnp.where(sticky > infinity, _float32_bits(np.nan), bits)
+    sticky = high | jnp.minimum(low, 1)
+    # The sign bit puts negative values above 1.
+    outside = (high + (low > ULPS_ABOVE_ONE) > one) & (sticky != _float32_bits(-0.0))
+    raised = _bits(jnp.maximum(lax.bitcast_convert_type(high, jnp.int32), np.int32(rebias)))
+    bits = jnp.where(outside, _float32_bits(2), (raised - rebias) << 3 | low >> 29)
+    bits = jnp.where(sticky & np.uint32(0x7FFFFFFF) > infinity, _float32_bits(np.nan), bits)
     return lax.bitcast_convert_type(bits, jnp.float32)
 
 

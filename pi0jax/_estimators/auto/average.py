@@ -98,9 +98,8 @@ def model_average(
     # Weighted least squares of the heights, measured from `level` so that float32 keeps the fit.
     precision = trust * n * widths / _local_density(counts, n)
     height = counts / (n * widths) - level
-    ones, ys, yys = jnp.stack([precision, precision * height, precision * height**2]) @ covered
-    xs, xys = jnp.stack([precision, precision * height]) @ shape
-    xxs = precision @ shape**2
+    ones, ys, yys = (precision * height**power @ covered for power in range(3))
+    xs, xys, xxs = precision @ shape, precision * height @ shape, precision @ shape**2
 
     # The prior observation: share · π0 + c = share.
     belief, expected = (1 / signal**2) * (1 / share_sd**2), share * (1 - level)

@@ -1,0 +1,88 @@
+"""One short data set in host memory, counted and estimated in a single call to XLA.
+
+At this size the call costs more than its arithmetic, and so does each array that goes in or out.
+So one buffer goes in, and the bytes of one record come out.
+"""
+
+import threading
+from contextlib import nullcontext
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax._src import config
+
+from pi0jax._driver.chunks import Skeleton
+from pi0jax._driver.cpu import cpu_jit, on_host
+from pi0jax._driver.finish import Answer, answer_from_summary
+from pi0jax._driver.validation import raise_if_invalid
+from pi0jax._estimators.base import Estimator
+from pi0jax._flags import Flag
+from pi0jax._inputs.buffers import aligned_empty
+from pi0jax._inputs.rows import Rows
+from pi0jax._summary.counting import as_words, count_window
+from pi0jax._summary.lanes import SEGMENT
+
+_STEP = 16 * SEGMENT
+_LONGEST = 128 * _STEP
+
+# From JAX 0.12 on, each constant table would otherwise be one more argument.
+_embedding_up_to = getattr(config, "embedded_constants_max_bytes", nullcontext)
+
+
+class _Program(NamedTuple):
+    run: Any
+    structure: Any  # of the answer
+    record: Any  # a dtype with a field for each of its arrays
+
+
+@lru_cache(maxsize=16)
+def _window(thread: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """A thread's own buffer, as values and as words. The last word holds the number of values."""
+    window = aligned_empty((_LONGEST + 1,), dtype)
+    return window, as_words(window)
+
+
+def _answer(estimator: Estimator, level: float, words: jax.Array) -> Answer:
+    length, bins = words[-1, 0].astype(jnp.int32), estimator.needs.extra_bins
+
+    def table_at(step: jax.Array) -> jax.Array:
+        starts = step * _STEP + np.arange(0, _STEP, SEGMENT, np.int32)
+        return jnp.stack([starts, jnp.clip(length - starts, 0, SEGMENT), 0 * starts])
+
+    counters, largest = count_window(words, table_at, -(-length // _STEP), 1, bins)
+    return answer_from_summary(estimator, level, bins, counters[0].astype(int), largest[0])
+
+
+@lru_cache(maxsize=256)
+def _program(skeleton: Skeleton, level: float, dtype: np.dtype) -> _Program | None:
+    estimator, words = skeleton.filled([]), _window(threading.get_ident(), dtype)[1]
+    if estimator.needs.values:
+        return None
+    layout = []
+
+    def packed(words: jax.Array) -> jax.Array:
+        leaves, structure = jax.tree.flatten(_answer(estimator, level, words))
+        layout[:] = structure, np.dtype([("", leaf.dtype, leaf.shape) for leaf in leaves])
+        return jnp.concatenate([leaf.ravel().view(jnp.uint8) for leaf in leaves])
+
+    with on_host(), _embedding_up_to(2**20):
+        return _Program(cpu_jit(packed).lower(words).compile(), *layout)
+
+
+def estimate(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer | None:
+    """The answer in the batch shape, or None if the job is not of this kind."""
+    if len(rows) != 1 or rows.size > _LONGEST:
+        return None
+    skeleton, weights = Skeleton.split(estimator)
+    if weights or not (program := _program(skeleton, level, rows.dtype)):
+        return None
+    values, (window, words) = rows.row(0), _window(threading.get_ident(), rows.dtype)
+    window[: len(values)], words[-1, 0] = values, len(values)
+    record = np.ndarray(rows.shape, program.record, np.asarray(program.run(words)))
+    answer = program.structure.unflatten([record[name].copy()[()] for name in program.record.names])
+    if raising and answer.flags.item() == Flag.INVALID:
+        raise_if_invalid(rows, np.ones(1, bool))
+    return answer
