@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 
@@ -24,6 +25,11 @@ def stable_numerics() -> Iterator[None]:
 def is_traced(tree: Any) -> bool:
     """Whether any leaf is being traced by `jit`, `vmap`, `grad` or their like."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of the arrays is JAX's, and otherwise NumPy."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
 
 
 def on_local_cpu(cpu: Callable[..., Any], otherwise: Callable[..., Any], *arrays: Array) -> Any:

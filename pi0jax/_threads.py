@@ -3,18 +3,23 @@
 import itertools
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
-_MOST_THREADS = 16
+_MOST_CORES = 16
 
 T = TypeVar("T")
 
 
-def thread_count() -> int:
+def core_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min((cores or 1) + 1, _MOST_THREADS)  # one more hides the hand-over to XLA's threads
+    return min(cores or 1, _MOST_CORES)
+
+
+def thread_count() -> int:
+    return core_count() + 1  # one more hides the hand-over to XLA's threads
 
 
 def in_parallel(tasks: Iterable[Callable[[], T]], threads: int | None = None) -> Iterator[T]:
@@ -32,6 +37,14 @@ def in_parallel(tasks: Iterable[Callable[[], T]], threads: int | None = None) ->
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
+    """Call `function` on each item, on all cores."""
+    if len(items) == 1:
+        function(items[0])
+    else:
+        deque(in_parallel((partial(function, item) for item in items), core_count()), maxlen=0)
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:

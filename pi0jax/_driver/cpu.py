@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 @cache
-def _host_device() -> Any:
+def host_device() -> Any:
     # Counting here is faster than sending the values to an accelerator.
     try:
         return jax.local_devices(backend="cpu")[0]
@@ -35,7 +35,12 @@ def _host_device() -> Any:
 @contextmanager
 def on_host() -> Iterator[None]:
     """Leave any trace of the user's, and allow 64 bits, in this thread only."""
-    with jax.core.eval_context(), jax.enable_x64(True), jax.default_device(_host_device()):
+    with (
+        jax.core.eval_context(),
+        jax.enable_x64(True),
+        jax.default_device(host_device()),
+        jax.debug_nans(False),  # NaN is the padding
+    ):
         yield
 
 

@@ -13,6 +13,7 @@ from pi0jax._driver.finish import Answer, answer_from_summary
 from pi0jax._driver.segments import count_runs
 from pi0jax._driver.validation import raise_if_invalid
 from pi0jax._estimators.base import Estimator
+from pi0jax._host_sort import sort_rows
 from pi0jax._inputs.rows import Block, Rows
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.summary import counter_count
@@ -56,7 +57,7 @@ def _estimate_from_values(
         longest = int(rows.lengths[chosen].max(initial=0))
         values = rows.padded(chosen, width) if len(chosen) else np.empty((0, width), rows.dtype)
         if needs.sorted:
-            values[:, :longest].sort()
+            sort_rows(values[:, :longest])
         return run(size, [*(field[chosen] for field in fields), values])
 
     tasks, classes = [], rows.by_length(1) or [np.arange(0)]

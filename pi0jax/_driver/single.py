@@ -5,18 +5,16 @@ So one buffer goes in, and the bytes of one record come out.
 """
 
 import threading
-from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src import config
 
 from pi0jax._driver.chunks import Skeleton
-from pi0jax._driver.cpu import cpu_jit, on_host
 from pi0jax._driver.finish import Answer, answer_from_summary
+from pi0jax._driver.low_latency import compile_for
 from pi0jax._driver.validation import raise_if_invalid
 from pi0jax._estimators.base import Estimator
 from pi0jax._flags import Flag
@@ -27,9 +25,6 @@ from pi0jax._summary.lanes import SEGMENT
 
 _STEP = 16 * SEGMENT
 _LONGEST = 128 * _STEP
-
-# From JAX 0.12 on, each constant table would otherwise be one more argument.
-_embedding_up_to = getattr(config, "embedded_constants_max_bytes", nullcontext)
 
 
 class _Program(NamedTuple):
@@ -68,13 +63,12 @@ def _program(skeleton: Skeleton, level: float, dtype: np.dtype) -> _Program | No
         layout[:] = structure, np.dtype([("", leaf.dtype, leaf.shape) for leaf in leaves])
         return jnp.concatenate([leaf.ravel().view(jnp.uint8) for leaf in leaves])
 
-    with on_host(), _embedding_up_to(2**20):
-        return _Program(cpu_jit(packed).lower(words).compile(), *layout)
+    return _Program(compile_for(packed, words), *layout)
 
 
 def estimate(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer | None:
     """The answer in the batch shape, or None if the job is not of this kind."""
-    if len(rows) != 1 or rows.size > _LONGEST:
+    if len(rows) != 1 or rows.size > _LONGEST or jax.config.jax_disable_jit:
         return None
     skeleton, weights = Skeleton.split(estimator)
     if weights or not (program := _program(skeleton, level, rows.dtype)):

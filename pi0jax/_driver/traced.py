@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._driver import sorting
+from pi0jax._driver import callbacks
 from pi0jax._driver.finish import Answer, answer_from_summary
 from pi0jax._estimators.base import Estimator
 from pi0jax._inputs.arrays import as_traceable
@@ -77,7 +77,7 @@ def estimate_dense(values: Float[Array, "*rows n"], estimator: Estimator, level:
     workspace = estimator.workspace
     if needs.values:
         if needs.sorted:
-            values = jnp.sort(values) if needs.gradient else sorting.sort(values)
+            values = jnp.sort(values) if needs.gradient else callbacks.sort(values)
         if values.shape[-1] == 0:
             values = jnp.full((*values.shape[:-1], 1), jnp.nan, values.dtype)
         fields, workspace = (*fields, values), workspace + 8 * values.shape[-1]

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._fdr.null_share import namespace
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
+from pi0jax._numerics import namespace
 
 
 def _count_below(pools: Any, observed: Any) -> Any:

@@ -13,11 +13,11 @@ from jaxtyping import Array, Float
 from pi0jax._driver.cpu import cpu_jit
 from pi0jax._driver.per_value import map_values, padded_call
 from pi0jax._estimate import OnInvalid
-from pi0jax._fdr.null_share import NullShare, namespace, null_share
+from pi0jax._fdr.null_share import NullShare, null_share
 from pi0jax._fdr.ranking import at_most, greatest_so_far, ranked, unranked
 from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._inputs.rows import Rows
-from pi0jax._numerics import ratio, safe_sqrt, scatter_by_row
+from pi0jax._numerics import namespace, ratio, safe_sqrt, scatter_by_row
 from pi0jax._options import check_option
 from pi0jax._smoothing import kernel
 from pi0jax._summary.bins import count_indices

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._driver import dispatch
@@ -13,7 +11,7 @@ from pi0jax._estimate import OnInvalid, estimate_rows
 from pi0jax._estimators.base import Estimator
 from pi0jax._inputs.arrays import as_array
 from pi0jax._inputs.rows import Rows
-from pi0jax._numerics import is_traced
+from pi0jax._numerics import is_traced, namespace
 from pi0jax._result import Estimate
 
 
@@ -29,10 +27,6 @@ class NullShare(NamedTuple):
     pi0: Any
     reach: Any
     n: Any
-
-
-def namespace(*arrays: Any) -> Any:
-    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
 
 
 def per_data_set(given: Any, rows: Rows, name: str) -> Any:

@@ -11,11 +11,11 @@ from pi0jax._estimate import OnInvalid
 from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.names import as_estimator
-from pi0jax._fdr.null_share import NullShare, namespace, null_share, per_data_set
-from pi0jax._fdr.ranking import at_most, least_from_here_on, ranked, unranked
+from pi0jax._fdr.null_share import NullShare, null_share, per_data_set
+from pi0jax._fdr.ranking import at_most, least_from_here_on, ranked, times_over_rank, unranked
 from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._inputs.rows import Rows
-from pi0jax._numerics import is_traced
+from pi0jax._numerics import is_traced, namespace
 
 
 def _harmonic_number(m: Any) -> Any:
@@ -37,9 +37,7 @@ def _step_up(values: Any, tests: Any, reach: Any, factor: Any, *, positive: bool
     if positive:
         any_rejected = -xp.expm1(tests * xp.log1p(-xp.minimum(rate / reach, 1)))
         rate = xp.where(rate == 0, reach / tests, rate / xp.where(rate == 0, 1, any_rejected))
-    rate *= factor * tests / reach
-    rate /= xp.arange(1, rate.shape[-1] + 1).astype(rate.dtype)
-    rate += 0.0  # turns −0 into 0
+    rate = times_over_rank(rate, factor * tests / reach)
     return unranked(at_most(least_from_here_on(rate), xp.minimum(factor, 1)), order)
 
 
@@ -61,7 +59,8 @@ def qvalues_of_rows(
     rows: Rows, share: NullShare, *, pfdr: bool = False, yekutieli: bool = False
 ) -> Any:
     factor = share.pi0 * _harmonic_number(share.n) if yekutieli else share.pi0
-    return map_values(_step_up_positive if pfdr else _step_up, rows, share.n, share.reach, factor)
+    step_up = _step_up_positive if pfdr else _step_up
+    return map_values(step_up, rows, share.n, share.reach, factor, by_callback=True)
 
 
 def qvalues(

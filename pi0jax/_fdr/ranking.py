@@ -1,4 +1,4 @@
-"""Sort rows, scan them and put them back. NumPy arrays are scanned in place."""
+"""Sort rows, scan them and put them back. NumPy arrays are changed in place."""
 
 from typing import Any
 
@@ -6,47 +6,37 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._driver import sorting
-
-_FIRST_POSITIONS = np.arange(2**17, dtype=np.uint64)
-
-
-def _positions(count: int) -> np.ndarray:
-    few = count <= len(_FIRST_POSITIONS)
-    return _FIRST_POSITIONS[:count] if few else np.arange(count, dtype=np.uint64)
-
-
-def _ranked_on_host(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sorting keys that carry their position is several times faster than an argsort."""
-    position_mask = np.uint64(2 ** (values.size - 1).bit_length() - 1)
-    keys = values.astype(np.float64, copy=False).view(np.uint64)
-    keys = keys & (np.uint64(2**63 - 1) & ~position_mask)
-    keys |= _positions(values.size).reshape(values.shape)
-    keys.sort()
-    keys &= position_mask
-    order = keys.view(np.int64)
-    ranked = values.take(order, mode="wrap")
-    # The position displaced the lowest digits, so values that differ only there may be swapped.
-    for row in np.flatnonzero((ranked[:, 1:] < ranked[:, :-1]).any(1)):
-        mended = ranked[row].argsort(kind="stable")
-        order[row], ranked[row] = order[row, mended], ranked[row, mended]
-    return ranked, order
+from pi0jax import _host_sort
+from pi0jax._driver import callbacks
 
 
 def ranked(values: Any) -> tuple[Any, Any]:
     """Each row in rising order with NaN last, and what `unranked` needs to undo that."""
     if isinstance(values, np.ndarray):
-        return _ranked_on_host(values)
-    order = sorting.argsort(values)
+        return _host_sort.ranked(values)
+    order = callbacks.argsort(values)
     return jnp.take_along_axis(values, order, -1), order
 
 
 def unranked(results: Any, order: Any) -> Any:
     if isinstance(results, np.ndarray):
-        restored = np.empty(results.size, results.dtype)
-        restored[order] = results
-        return restored.reshape(results.shape)
+        return _host_sort.unranked(results, order)
     return jnp.put_along_axis(results, order, results, -1, inplace=False)
+
+
+def times_over_rank(values: Any, factor: Any) -> Any:
+    """`values · factor / rank`, for ranked rows."""
+    if not isinstance(values, np.ndarray):
+        return values * factor / jnp.arange(1, values.shape[-1] + 1).astype(values.dtype)
+
+    def scale(span: slice) -> None:
+        part = values[:, span]
+        part *= factor
+        part /= np.arange(span.start + 1, span.stop + 1).astype(values.dtype)
+        np.abs(part, part)  # −0 would outrank all others in `least_from_here_on`
+
+    _host_sort.in_spans(scale, values.shape[-1])
+    return values
 
 
 def least_from_here_on(values: Any) -> Any:

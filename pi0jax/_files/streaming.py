@@ -11,7 +11,7 @@ import numpy as np
 from pi0jax._estimate import estimate, estimate_summary, summarize
 from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._files.reading import Part, Reader
-from pi0jax._inputs.groups import in_group_order
+from pi0jax._host_sort import in_group_order
 from pi0jax._result import Estimate
 from pi0jax._summary.summary import Summary
 from pi0jax._threads import one_ahead

@@ -63,6 +63,11 @@ def as_rows(p: Any, axis: int = -1, dim: Hashable | None = None) -> Rows:
     if frames.is_frame(p):
         if axis not in (-1, 0):
             raise ValueError("a data frame holds one data set per column; transpose it for rows")
+        if frames.is_one_block(p):
+            rows = Dense(p.to_numpy(), 0)
+            rows.labels = tuple(p.columns.tolist())
+            rows.restore = partial(type(p), index=p.index, columns=p.columns, copy=False)
+            return rows
         columns = frames.frame_columns(p)
         rows = _labelled(columns)
         rows.restore = frames.frame_restorer(p, list(columns))

@@ -84,12 +84,16 @@ def series_codes(native: Any) -> tuple[list[Any], np.ndarray] | None:
     return coded.dictionary.filter(used).to_pylist(), (np.cumsum(used, dtype=np.int32) - 1)[codes]
 
 
+def is_one_block(native: Any) -> bool:
+    """Whether a frame is pandas' and holds floats of one type, so that it may be one array."""
+    if not _comes_from(native, {"pandas"}) or not native.columns.is_unique:
+        return False
+    return set(native.dtypes.tolist()) in ({np.dtype(np.float32)}, {np.dtype(np.float64)})
+
+
 def frame_columns(native: Any) -> dict[Hashable, np.ndarray]:
     """The columns that are not text, by name. Text is taken to identify the rows."""
     import narwhals as nw
-
-    if _comes_from(native, {"pandas"}) and set(native.dtypes) == {np.dtype(float)}:
-        return dict(zip(_wrap(native).columns, native.to_numpy().T, strict=True))  # one block
 
     def is_text(column: Any) -> bool:
         return column.dtype in (nw.String, nw.Categorical, nw.Enum)
@@ -119,16 +123,21 @@ def _new_series(like: Any, values: np.ndarray) -> Any:
     series = nw.new_series(like.name, values, backend=like.implementation)
     if like.implementation.is_pandas_like():
         return nw.from_native(series.to_native().set_axis(like.to_native().index), series_only=True)
-    nulls = like.is_null().to_numpy()
-    return series.scatter(np.flatnonzero(nulls).tolist(), None) if nulls.any() else series
+    return (
+        series.zip_with(~like.is_null(), like.cast(series.dtype)) if like.null_count() else series
+    )
 
 
 def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
     """A function that replaces these columns of a copy of the frame."""
+    import narwhals as nw
+
     frame = _wrap(native)
 
     def restore(columns: Sequence[np.ndarray]) -> Any:
-        if frame.implementation.is_pandas_like() and names:
+        if not names:
+            return frame.clone().to_native()
+        if frame.implementation.is_pandas_like():
             # Assigning thousands of columns one by one takes longer than computing them.
             others = native.drop(columns=list(names))
             block = type(native)(
@@ -136,10 +145,16 @@ def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
             )
             both = [others, block] if others.shape[1] else [block]
             return frame.implementation.to_native_namespace().concat(both, axis=1)[native.columns]
-        new = [
-            _new_series(frame[name], values) for name, values in zip(names, columns, strict=True)
-        ]
-        return frame.with_columns(new).to_native()
+        new = nw.from_dict(dict(zip(names, columns, strict=True)), backend=frame.implementation)
+        gaps = dict(zip(frame.columns, frame.null_count().row(0), strict=True))
+        new = new.with_columns(
+            _new_series(frame[name], values)
+            for name, values in zip(names, columns, strict=True)
+            if gaps[name]
+        )
+        if len(names) < len(frame.columns):
+            new = nw.concat([frame.drop(names), new], how="horizontal").select(frame.columns)
+        return new.to_native()
 
     return restore
 

@@ -6,10 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from pi0jax._host_sort import in_group_order, unranked
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array, as_traceable
 from pi0jax._inputs.rows import Uneven
 from pi0jax._numerics import is_traced
+
+_PROBED = 2**16
 
 
 def label_array(groups: Any) -> np.ndarray:
@@ -54,17 +57,6 @@ def run_starts(labels: np.ndarray) -> np.ndarray:
     return np.flatnonzero(changed)
 
 
-def in_group_order(codes: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable argsort, and where each group begins. Keys with a position sort fastest."""
-    shift = len(codes).bit_length()
-    keys = np.left_shift(codes, shift, dtype=np.int64)
-    keys |= np.arange(len(codes))
-    keys.sort()
-    bounds = keys.searchsorted(np.arange(groups + 1) << shift)
-    keys &= 2**shift - 1
-    return keys, bounds
-
-
 class Grouped(Uneven):
     """One data set per distinct label. Results are sorted by label, if labels can be ordered.
 
@@ -81,8 +73,9 @@ class Grouped(Uneven):
                 f"got shapes {values.shape} and {labels.shape}"
             )
         # Result files keep a group together, and then only one label per run needs looking up.
-        starts = run_starts(labels)
-        in_runs = 2 * len(starts) <= len(labels)
+        probed = labels[:_PROBED]
+        in_runs = 2 * len(run_starts(probed)) <= len(probed)
+        starts = run_starts(labels if in_runs else probed)
         distinct, codes = factorize(labels[starts] if in_runs else labels)
         if coded:
             distinct = [coded[0][code] for code in distinct]
@@ -123,9 +116,9 @@ class Grouped(Uneven):
     def in_input_form(self, flat: Any) -> Any:
         if self.order is None:
             return self.restore(flat)
-        back = np.empty_like(self.order)
-        back[self.order] = np.arange(len(back))
-        return self.restore(flat[back])
+        if isinstance(flat, np.ndarray):
+            return self.restore(unranked(flat, self.order))
+        return self.restore(flat[unranked(np.arange(len(flat)), self.order)])
 
     def position(self, row: int, index: int) -> int:
         offset = self.bounds[row] + index

@@ -14,7 +14,7 @@ from pi0jax._inputs.rows import Block, Rows, Runs
 Transform = Callable[[np.ndarray, Callable[[np.ndarray], np.ndarray]], np.ndarray]
 """Takes values, and a function that spreads an array with an entry per row over those values."""
 
-_TRANSFORMED_AT_ONCE = 2**17  # stays in the cache
+_TRANSFORMED_AT_ONCE = 2**16  # stays in the cache
 
 
 class Mapped(Rows):
@@ -35,13 +35,13 @@ class Mapped(Rows):
         step = max(_TRANSFORMED_AT_ONCE // int(lengths.max()), 1)
         cuts = np.union1d(changes, [*range(0, len(lengths), step), len(lengths)]).tolist()
         for top, bottom in itertools.pairwise(cuts):
-            span = slice(bounds[top], bounds[bottom])
-            rows = np.s_[first + top : first + bottom, None]
-            with np.errstate(all="ignore"):
-                table = self.transform(
-                    values[span].reshape(bottom - top, lengths[top]), itemgetter(rows)
-                )
-            result[span] = table.ravel()
+            span, shape = slice(bounds[top], bounds[bottom]), (bottom - top, lengths[top])
+            table, out = values[span].reshape(shape), result[span].reshape(shape)
+            per_value = itemgetter(np.s_[first + top : first + bottom, None])
+            for left in range(0, shape[1], _TRANSFORMED_AT_ONCE):
+                columns = np.s_[:, left : left + _TRANSFORMED_AT_ONCE]
+                with np.errstate(all="ignore"):
+                    out[columns] = self.transform(table[columns], per_value)
         return Runs(first, lengths, result)
 
     def blocks(self, start: int, stop: int) -> Iterator[Block]:

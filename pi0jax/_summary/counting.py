@@ -57,7 +57,7 @@ def _count_segments(
     totals: list[Array],
     extra_bins: tuple[Bins, ...],
 ) -> list[Array]:
-    """Add to the totals: each row's largest key, its profile, and its counts on each of the bins."""
+    """Add to the totals: each row's largest key, its profile, and its counts on the extra bins."""
     start, length, owner = table
     tile = _segments_from(words, start)
     tile |= _segments_from(jnp.asarray(_PAST_THE_END), SEGMENT - length)[..., None]

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from pi0jax._numerics import namespace
 from pi0jax._summary import profile
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.sample import Marks, Sample
@@ -49,7 +50,7 @@ class Summary(eqx.Module):
             raise ValueError(
                 f"cannot add summaries of shapes {self.largest.shape} and {other.largest.shape}"
             )
-        xp: Any = jnp if any(isinstance(s.largest, jax.Array) for s in (self, other)) else np
+        xp = namespace(self.largest, other.largest)
         return replace(
             self,
             counters=self.counters + other.counters,

@@ -23,7 +23,9 @@ class Scale(NamedTuple):
         xp = share.__array_namespace__()
         if xp is np and (self.pole == NO_POLE).all():
             return share
-        warped = xp.log1p(xp.where(share < 0, 0, share) / self.pole) / xp.log1p(1 / self.pole)
+        # NumPy only bins the result, so it can take the faster logarithm.
+        log1p = (lambda y: np.log(y + 1)) if xp is np else xp.log1p
+        warped = log1p(xp.where(share < 0, 0, share) / self.pole) / log1p(1 / self.pole)
         return xp.where((self.pole == NO_POLE) | (share < 0) | (share >= 1), share, warped)
 
     def from_unit(self, u: Any) -> Any:

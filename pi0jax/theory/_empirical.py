@@ -1,7 +1,6 @@
 """The efficient score and the influence function, estimated from data."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -17,7 +16,7 @@ from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._estimators.one_step import OneStep, log_likelihood, usable
 from pi0jax._estimators.softened import softened
 from pi0jax._inputs.convert import as_rows
-from pi0jax._numerics import ratio, safe_sqrt
+from pi0jax._numerics import namespace, ratio, safe_sqrt
 from pi0jax._summary.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft
@@ -37,9 +36,13 @@ class _ScorePerBin(Wrapper):
         return Fit(start.pi0, details=scores)
 
 
-def _look_up(bins: Bins, values: Any, table: Any) -> Any:
-    xp = values.__array_namespace__()
-    index = xp.searchsorted(xp.asarray(bins.thresholds(values.dtype)), values, side="right")
+def _look_up(values: Any, table: Any) -> Any:
+    """The entry of each value's bin, among equal ones."""
+    xp, bins = namespace(values), Bins.regular(table.shape[-1])
+    edges = xp.asarray(np.append(bins.thresholds(values.dtype), values.dtype.type(np.inf)))
+    # Rounding can put the product one bin too high, so it starts half a bin low.
+    index = xp.fmax(xp.fmin(values, 1) * len(bins) - 0.5, 0).astype(np.int32)
+    index += values >= edges[index]
     return xp.where(xp.isnan(values), xp.nan, xp.take_along_axis(table, index, axis=-1))
 
 
@@ -56,7 +59,7 @@ def estimate_score(
         raise ValueError(f"only OneStep estimates a score, got {type(estimator).__name__}")
     rows = as_rows(p, axis)
     table = estimate_rows(rows, _ScorePerBin(estimator), 0.95, on_invalid).details
-    return map_values(partial(_look_up, estimator.grid), rows, table)
+    return map_values(_look_up, rows, table)
 
 
 class Influence(eqx.Module):
