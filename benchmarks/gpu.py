@@ -1,11 +1,14 @@
 """The main job on a GPU, beside histograms in CuPy and PyTorch that only count."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import pi0jax
 from benchmarks.harness import best, check, optional, table, timed
+from pi0jax._summary import planes, profile
 
 SHAPE = (16_384, 65_536)
 
@@ -63,6 +66,9 @@ def _torch_histograms(torch, p):
     yield "PyTorch, scatter_add", by_scatter
 
 
+_count_by_xla = jax.jit(partial(planes.count_rows, encode=profile.encode))
+
+
 def _main_job(p):
     read = min(best(lambda f=f: f(p)) for f in (jax.jit(lambda x: x.sum(1)), jax.jit(jnp.max)))
 
@@ -78,6 +84,9 @@ def _main_job(p):
     first, warm, summary = timed(lambda: pi0jax.summarize(p))
     check(summary.counters, pi0jax.summarize(sample).counters, 0)
     yield row("pi0jax, summarize", first, warm)
+    first, warm, (counters, _) = timed(partial(_count_by_xla, p))
+    check(counters, summary.counters, 0)
+    yield row("pi0jax, counting by XLA alone", first, warm)
     expected = np.array([np.histogram(row, 32, (0, 1))[0] for row in sample])
     for name, histograms in (("cupy", _cupy_histograms), ("torch", _torch_histograms)):
         if library := optional(name):

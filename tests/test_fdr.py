@@ -121,3 +121,14 @@ def test_empirical_pvalues_count_ties_and_skip_missing(rng, xp):
     )
     expected = np.maximum(pooled, 1) / totals.sum(1, keepdims=True)
     np.testing.assert_allclose(empirical_pvalues(*arrays, plus_one=False), expected, rtol=1e-6)
+
+
+def test_with_a_given_pi0_q_values_have_a_gradient():
+    p = jnp.array([[0.03, 0.001, np.nan, 0.04]])
+    jacobian = jax.jit(jax.jacrev(lambda x: qvalues(x, 0.5)[0, np.array([0, 1, 3])]))(p)[:, 0]
+    # The smallest is 0.5 · 3p. The other two both take the largest p-value's 0.5 · p.
+    np.testing.assert_allclose(jacobian, [[0, 0, 0, 0.5], [0, 1.5, 0, 0], [0, 0, 0, 0.5]], 1e-6)
+    by_pi0 = jax.grad(lambda pi0: jnp.nansum(qvalues(p, pi0)))(0.5)
+    assert by_pi0 == pytest.approx(0.083)
+    by_pi0 = jax.grad(lambda pi0: jnp.nansum(local_fdr(p, pi0)))(0.5)
+    assert by_pi0 == pytest.approx(jnp.nansum(local_fdr(p, 0.5)) / 0.5, rel=1e-3)

@@ -12,7 +12,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array, Float, Int
 
 from pi0jax import _host_sort
-from pi0jax._numerics import on_local_cpu
+from pi0jax._numerics import on_local_cpu, stable_numerics
 from pi0jax._threads import for_each
 
 
@@ -64,4 +64,5 @@ def wholly(function: Callable[..., Any], *arrays: Array) -> Array:
 
 @wholly.defjvp
 def _wholly_jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> Any:
-    return jax.jvp(function, primals, tangents)
+    with stable_numerics():  # a rule is traced later, outside its caller
+        return jax.jvp(function, primals, tangents)

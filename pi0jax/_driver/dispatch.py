@@ -81,12 +81,14 @@ def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool)
     return in_result_order(result, rows)
 
 
-def summarize_rows(rows: Rows, extra_bins: tuple[Bins, ...], raising: bool) -> tuple[Any, Any]:
-    """The array fields of a `Summary`."""
+def summarize_rows(
+    rows: Rows, extra_bins: tuple[Bins, ...], raising: bool, constant: bool = False
+) -> tuple[Any, Any]:
+    """The array fields of a `Summary`. Unless `constant`, asking for their gradient is an error."""
     if runs_on_host(rows):
         flat = chunks.concatenate(list(host.summaries(rows, extra_bins, raising)))
         return as_result(flat, rows)
-    counters, largest = result = traced.apply(traced.count, rows, extra_bins)
+    counters, largest = result = traced.apply(traced.count, rows, extra_bins, constant)
     if raising and not is_traced(counters) and largest.is_fully_addressable:
         raise_if_invalid(rows, np.isinf(np.ravel(largest)))
     return in_result_order(result, rows)
@@ -94,7 +96,7 @@ def summarize_rows(rows: Rows, extra_bins: tuple[Bins, ...], raising: bool) -> t
 
 def count_and_validate(rows: Rows, raising: bool) -> tuple[Any, Any]:
     """For each data set, its number of p-values and whether one of them is invalid."""
-    counters, largest = summarize_rows(rows, (), raising)
+    counters, largest = summarize_rows(rows, (), raising, constant=True)
     return profile.total(counters), largest > 1
 
 

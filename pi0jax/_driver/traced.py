@@ -25,14 +25,17 @@ _WORKSPACE_AT_ONCE = {"cpu": 2**22, "accelerator": 2**28}
 _LENGTHS_PER_OCTAVE = 0.5
 
 
-def count(values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...]) -> tuple[Array, Array]:
-    """The fields of a `Summary` for each row."""
+def count(
+    values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...], constant: bool
+) -> tuple[Array, Array]:
+    """The fields of a `Summary` for each row. Unless `constant`, a gradient is refused."""
     if values.shape[-1] >= 2**31:
         raise ValueError(
             "a data set on a device can hold at most 2**31 − 1 values; pass a NumPy array"
         )
+    values = jax.lax.stop_gradient(values) if constant else without_gradient(values)
     with stable_numerics():
-        return count_rows(without_gradient(values), extra_bins)
+        return count_rows(values, extra_bins)
 
 
 def map_rows(
@@ -72,8 +75,7 @@ def map_rows(
 
 def estimate_dense(values: Float[Array, "*rows n"], estimator: Estimator, level: float) -> Answer:
     needs = estimator.needs
-    counted = jax.lax.stop_gradient(values) if needs.gradient else values
-    fields: tuple[Array, ...] = count(counted, needs.extra_bins)
+    fields: tuple[Array, ...] = count(values, needs.extra_bins, needs.gradient)
     workspace = estimator.workspace
     if needs.values:
         if needs.sorted:

@@ -14,7 +14,7 @@ from pi0jax._driver.cpu import cpu_jit
 from pi0jax._driver.per_value import map_values, padded_call
 from pi0jax._estimate import OnInvalid
 from pi0jax._fdr.null_share import NullShare, null_share
-from pi0jax._fdr.ranking import at_most, greatest_so_far, ranked, unranked
+from pi0jax._fdr.ranking import at_most, greatest_so_far, ranked, times, unranked
 from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._inputs.rows import Rows
 from pi0jax._numerics import namespace, ratio, safe_sqrt, scatter_by_row
@@ -72,7 +72,7 @@ def _local_fdr(values: Any, n: Any, reach: Any, pi0: Any, adjust: Any) -> Any:
         ratios = padded_call(_ratios_on_host, p, n, adjust)
     else:
         ratios = jnp.vectorize(_null_over_mixture, signature="(m),(),()->(m)")(p, n, adjust)
-    return unranked(at_most(greatest_so_far(ratios) * pi0[..., None], 1), order)
+    return unranked(at_most(times(greatest_so_far(ratios), pi0[..., None]), 1), order)
 
 
 def local_fdr_of_rows(rows: Rows, share: NullShare, adjust: float = 1.5) -> Any:

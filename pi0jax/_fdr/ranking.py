@@ -24,10 +24,18 @@ def unranked(results: Any, order: Any) -> Any:
     return jnp.put_along_axis(results, order, results, -1, inplace=False)
 
 
+def times(values: Any, factor: Any) -> Any:
+    """The product, in which missing values leave the factor's gradient finite."""
+    if isinstance(values, np.ndarray):
+        return values * factor
+    missing = jnp.isnan(values)
+    return jnp.where(missing, jnp.nan, jnp.where(missing, 0, values) * factor)
+
+
 def times_over_rank(values: Any, factor: Any) -> Any:
     """`values · factor / rank`, for ranked rows."""
     if not isinstance(values, np.ndarray):
-        return values * factor / jnp.arange(1, values.shape[-1] + 1).astype(values.dtype)
+        return times(values, factor) / jnp.arange(1, values.shape[-1] + 1).astype(values.dtype)
 
     def scale(span: slice) -> None:
         part = values[:, span]

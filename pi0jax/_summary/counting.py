@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
 from pi0jax._numerics import scatter_by_row
-from pi0jax._summary import lanes, planes, profile
+from pi0jax._summary import lanes, mosaic, planes, profile
 from pi0jax._summary.bins import Bins, bin_index, count_by_comparing, count_indices
 from pi0jax._summary.lanes import SEGMENT
 
@@ -29,11 +29,13 @@ def count_rows(
     values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...]
 ) -> tuple[Int[Array, "*rows counters"], Float[Array, " *rows"]]:
     """The fields of a `Summary` for each row, on any device."""
-    counters, key = lax.platform_dependent(
-        profile.as_float32(values),
-        cpu=partial(lanes.count_rows, encode=profile.encode),
-        default=partial(planes.count_rows, encode=profile.encode),
-    )
+    kernels = {
+        "cpu": partial(lanes.count_rows, encode=profile.encode),
+        "default": partial(planes.count_rows, encode=profile.encode),
+    }
+    if mosaic.suits(values):
+        kernels["cuda"] = partial(mosaic.count_rows, encode=partial(profile.encode, in_mosaic=True))
+    counters, key = lax.platform_dependent(profile.as_float32(values), **kernels)
     extra = [
         (count_by_comparing if bins.few else _count_by_scatter)(values, bins) for bins in extra_bins
     ]

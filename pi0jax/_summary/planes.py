@@ -19,13 +19,18 @@ _STRANDS = 31  # on an H100, 15 write more back and 63 are much slower
 _FIELD = 16
 
 
+def full_adder(x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+    """The sum and the carry, for each bit of the words."""
+    return x ^ y ^ z, (x & y) | (z & (x ^ y))
+
+
 def _add_words(words: Sequence[Array]) -> list[Array]:
     """The digits, lowest first, of the sum of 2ᵏ − 1 one-digit numbers."""
     half, digits, carry = len(words) // 2, [], words[-1]
     if half:
         for x, y in zip(_add_words(words[:half]), _add_words(words[half:-1]), strict=True):
-            digits.append(x ^ y ^ carry)
-            carry = (x & y) | (carry & (x ^ y))
+            digit, carry = full_adder(x, y, carry)
+            digits.append(digit)
     return [*digits, carry]
 
 
@@ -36,6 +41,16 @@ def _in_fields(digits: Sequence[Array]) -> list[Array]:
         reduce(lax.bitwise_or, ((digit >> j & mask) << place for place, digit in enumerate(digits)))
         for j in range(_FIELD)
     ]
+
+
+def count_digits(
+    numbers: Sequence[Sequence[Array]], key: UInt[Array, "*rows segments columns"]
+) -> tuple[Int[Array, "*rows bits"], UInt[Array, " *rows"]]:
+    """Add up the digits of each word, and take the largest key, over segments and columns."""
+    sums, key = sums_and_maximum([word for digits in numbers for word in _in_fields(digits)], key)
+    packed = jnp.stack(sums, -1).reshape(*key.shape, len(numbers), _FIELD)
+    counts = jnp.concatenate([packed & np.uint32(2**_FIELD - 1), packed >> _FIELD], -1)
+    return lax.collapse(counts.sum(-3, dtype=jnp.int32), -2), key.max(-1)
 
 
 def count_rows(
@@ -55,9 +70,4 @@ def count_rows(
     words, keys = zip(*encoded, strict=True)
     numbers = [_add_words(same) for same in zip(*words, strict=True)]
     # Left to itself, XLA splits the two kernels elsewhere and reads the values twice.
-    numbers, key = lax.optimization_barrier((numbers, reduce(lax.max, keys)))
-
-    sums, key = sums_and_maximum([word for digits in numbers for word in _in_fields(digits)], key)
-    packed = jnp.stack(sums, -1).reshape(*rows, segments, len(numbers), _FIELD)
-    counts = jnp.concatenate([packed & np.uint32(2**_FIELD - 1), packed >> _FIELD], -1)
-    return lax.collapse(counts.sum(-3, dtype=jnp.int32), -2), key.max(-1)
+    return count_digits(*lax.optimization_barrier((numbers, reduce(lax.max, keys))))

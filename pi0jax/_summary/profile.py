@@ -58,7 +58,19 @@ def as_float32(values: Float[Array, " *shape"]) -> Float[Array, " *shape"]:
     return values if values.dtype == jnp.float32 else narrow(_bits(values))
 
 
-def encode(values: Float[Array, " *shape"]) -> tuple[tuple[Array, Array], UInt[Array, " *shape"]]:
+def _even_bit(x: Array) -> Array:
+    # Adding 2²³ leaves the integer in the low bits. A shift by 32 or more, as for 1 and NaN, is 0.
+    return np.uint32(1) << (_bits(jnp.floor(x * EVEN_BINS) + 2.0**23) - _float32_bits(2.0**23))
+
+
+def _even_bit_in_mosaic(x: Array) -> Array:
+    # Mosaic has no floor, and leaves long shifts undefined.
+    return jnp.where(x < 1, np.uint32(1) << (x * EVEN_BINS).astype(jnp.uint32), np.uint32(0))
+
+
+def encode(
+    values: Float[Array, " *shape"], in_mosaic: bool = False
+) -> tuple[tuple[Array, Array], UInt[Array, " *shape"]]:
     """Two words with a bit for each counter that a float32 advances, and a key for the maximum.
 
     The key is the value's bit pattern. Negative values, subnormal ones too, have the top bit set
@@ -66,8 +78,7 @@ def encode(values: Float[Array, " *shape"]) -> tuple[tuple[Array, Array], UInt[A
     """
     bit = np.uint32(1)
     x = jnp.abs(values)
-    # Adding 2²³ leaves the integer in the low bits. A shift by 32 or more, as for 1 and NaN, is 0.
-    even = bit << (_bits(jnp.floor(x * EVEN_BINS) + 2.0**23) - _float32_bits(2.0**23))
+    even = _even_bit_in_mosaic(x) if in_mosaic else _even_bit(x)
 
     mixed = _bits(x) * np.uint32(0x9E3779B1)
     mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)

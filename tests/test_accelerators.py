@@ -1,0 +1,100 @@
+"""What a GPU runs. Without one, the code is lowered for it or interpreted."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pi0jax
+from pi0jax import Flag, density, simulate, theory
+from pi0jax._summary import mosaic, profile
+from tests.helpers import mixture
+
+needs_mosaic = pytest.mark.skipif(not mosaic.WORKS_WITH_THIS_JAX, reason="another JAX version")
+GROUPS = np.arange(1000) % 3
+
+
+def soft(method):
+    return jax.grad(lambda p: pi0jax.estimate(p, method, differentiable=True).pi0.sum())
+
+
+TRACED = {
+    "ragged": lambda p: pi0jax.estimate([p[0], p[1, :30]], "mean"),
+    "groups": lambda p: pi0jax.estimate_groups(p[0], GROUPS, "storey"),
+    "counts": lambda p: pi0jax.estimate_counts(p[:, :32], "celisse_robin"),
+    "summary": lambda p: pi0jax.estimate_summary(pi0jax.summarize(p), "celisse_robin"),
+    "compare": lambda p: pi0jax.compare(p, ["storey", "lfdr_mean"])["storey"],
+    "upper_bound": pi0jax.upper_bound,
+    "risk_table": pi0jax.risk_table,
+    "qvalues": lambda p: pi0jax.qvalues(p, "storey", pfdr=True),
+    "qvalues in groups": lambda p: pi0jax.qvalues(p[0], 0.5, groups=GROUPS),
+    "gradient of qvalues": jax.grad(lambda p: pi0jax.qvalues(p, 0.5).sum()),
+    "local_fdr": lambda p: pi0jax.local_fdr(p, 0.5),
+    "empirical_pvalues": lambda p: pi0jax.empirical_pvalues(p[0], p.T),
+    "estimate_score": theory.estimate_score,
+    "sample": lambda p: simulate.Beta(theta=p[0, 0], a=0.5).sample(jax.random.key(0), 10),
+    **{f"gradient of {name}": soft(name) for name in ("auto", "one_step")},
+    **{
+        f"density {name}": lambda p, name=name: density.fit(p, name).quantile(0.5)
+        for name in density.METHODS
+    },
+}
+
+
+def for_cuda(function, *shape, dtype=jnp.float32):
+    traced = jax.jit(function).trace(jax.ShapeDtypeStruct(shape, dtype))
+    return traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.parametrize("name", TRACED)
+def test_it_lowers_for_cuda_without_a_host_callback(name):
+    assert "callback" not in for_cuda(TRACED[name], 8, 1000)
+
+
+@needs_mosaic
+def test_the_mosaic_kernel_is_chosen_only_for_a_large_input_on_one_device(monkeypatch):
+    monkeypatch.setattr(mosaic, "_on_hopper", lambda: True)
+    assert "mosaic_gpu" in for_cuda(pi0jax.summarize, 4001, 70_001)
+    assert "mosaic_gpu" not in for_cuda(pi0jax.summarize, 8, 70_001)
+    mesh = jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu"))
+    sharding = jax.NamedSharding(mesh, jax.P("rows"))
+    assert not mosaic.suits(jax.ShapeDtypeStruct((4000, 70_001), jnp.float32, sharding=sharding))
+
+
+@needs_mosaic
+def test_the_mosaic_kernel_counts_what_the_cpu_counts(rng, monkeypatch):
+    from jax.experimental.pallas import mosaic_gpu
+
+    monkeypatch.setattr(mosaic, "_MOST_STEPS", 2)  # two segments of two steps, and a rest
+    p = mixture(rng, (1, 8300)).astype(np.float32)
+    p[0, :4000], p[0, 4000:4004] = 0.75, [np.nan, -0.0, 1, 1e-40]
+    with (
+        jax.default_device(jax.devices("cpu")[0]),
+        jax.numpy_rank_promotion("allow"),
+        mosaic_gpu.force_gpu_interpret_mode(mosaic_gpu.InterpretGPUParams()),
+    ):
+        counts, key = mosaic.count_rows(jnp.asarray(p), partial(profile.encode, in_mosaic=True))
+    np.testing.assert_array_equal(counts, pi0jax.summarize(p).counters)
+    assert key.view(np.float32) == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((6, 70_001), "f4"), ((6, 4096), "f8"), ((2, 3, 2**21), "f4")]
+)
+def test_the_device_counts_what_the_host_counts(rng, monkeypatch, shape, dtype):
+    monkeypatch.setattr(mosaic, "_WORTH_A_KERNEL", 0)
+    p = mixture(rng, shape).astype(dtype)
+    rows, edges = p.reshape(6, -1), np.array(profile.PROFILE_BINS.edges, dtype)
+    special = [*edges, *np.nextafter(edges, edges * 0), np.nan, -np.nan, -0.0, 1e-42]
+    rows[0, : len(special)], rows[1], rows[2] = special, 0.75, np.nan
+    rows[3:, 77] = -1e-42, 1.001, np.inf
+    summarize = jax.vmap(pi0jax.summarize) if p.ndim == 3 else pi0jax.summarize
+    with jax.enable_x64(dtype == "f8"):
+        found = jax.device_get(jax.jit(summarize)(p))
+    expected = pi0jax.summarize(p, on_invalid="flag")
+    np.testing.assert_array_equal(found.counters, expected.counters)
+    np.testing.assert_array_equal(found.largest, expected.largest)
+    flags = pi0jax.estimate_summary(found, "celisse_robin").flags.ravel()
+    assert (flags == Flag.INVALID).tolist() == [False] * 3 + [True] * 3
