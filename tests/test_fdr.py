@@ -131,4 +131,4 @@ def test_with_a_given_pi0_q_values_have_a_gradient():
     by_pi0 = jax.grad(lambda pi0: jnp.nansum(qvalues(p, pi0)))(0.5)
     assert by_pi0 == pytest.approx(0.083)
     by_pi0 = jax.grad(lambda pi0: jnp.nansum(local_fdr(p, pi0)))(0.5)
-    assert by_pi0 == pytest.approx(jnp.nansum(local_fdr(p, 0.5)) / 0.5, rel=1e-3)
+    assert by_pi0 == pytest.approx(np.nansum(np.asarray(local_fdr(p, 0.5))) / 0.5, rel=1e-3)
