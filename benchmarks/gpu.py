@@ -8,7 +8,7 @@ import numpy as np
 
 import pi0jax
 from benchmarks.harness import best, check, optional, table, timed
-from pi0jax._summary import planes, profile
+from pi0jax._summary import mosaic, profile
 
 SHAPE = (16_384, 65_536)
 
@@ -66,9 +66,6 @@ def _torch_histograms(torch, p):
     yield "PyTorch, scatter_add", by_scatter
 
 
-_count_by_xla = jax.jit(partial(planes.count_rows, encode=profile.encode))
-
-
 def _main_job(p):
     read = min(best(lambda f=f: f(p)) for f in (jax.jit(lambda x: x.sum(1)), jax.jit(jnp.max)))
 
@@ -84,9 +81,13 @@ def _main_job(p):
     first, warm, summary = timed(lambda: pi0jax.summarize(p))
     check(summary.counters, pi0jax.summarize(sample).counters, 0)
     yield row("pi0jax, summarize", first, warm)
-    first, warm, (counters, _) = timed(partial(_count_by_xla, p))
-    check(counters, summary.counters, 0)
-    yield row("pi0jax, counting by XLA alone", first, warm)
+    if mosaic.is_possible():
+        encode = partial(profile.encode, in_mosaic=True)
+        first, warm, (counters, _) = timed(
+            partial(jax.jit(mosaic.count_rows, static_argnums=1), p, encode)
+        )
+        check(counters, summary.counters, 0)
+        yield row("pi0jax, the Mosaic kernel alone", first, warm)
     expected = np.array([np.histogram(row, 32, (0, 1))[0] for row in sample])
     for name, histograms in (("cupy", _cupy_histograms), ("torch", _torch_histograms)):
         if library := optional(name):

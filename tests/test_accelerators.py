@@ -54,8 +54,11 @@ def test_it_lowers_for_cuda_without_a_host_callback(name):
 
 
 @needs_mosaic
-def test_the_mosaic_kernel_is_chosen_only_for_a_large_input_on_one_device(monkeypatch):
-    monkeypatch.setattr(mosaic, "_on_hopper", lambda: True)
+def test_the_mosaic_kernel_is_chosen_on_request_for_a_large_input_on_one_device(monkeypatch):
+    monkeypatch.setattr(mosaic, "is_possible", lambda: True)
+    monkeypatch.delenv("PI0JAX_MOSAIC", raising=False)
+    assert "mosaic_gpu" not in for_cuda(pi0jax.summarize, 4000, 70_001)
+    monkeypatch.setenv("PI0JAX_MOSAIC", "1")
     assert "mosaic_gpu" in for_cuda(pi0jax.summarize, 4001, 70_001)
     assert "mosaic_gpu" not in for_cuda(pi0jax.summarize, 8, 70_001)
     mesh = jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu"))
@@ -84,6 +87,7 @@ def test_the_mosaic_kernel_counts_what_the_cpu_counts(rng, monkeypatch):
     ("shape", "dtype"), [((6, 70_001), "f4"), ((6, 4096), "f8"), ((2, 3, 2**21), "f4")]
 )
 def test_the_device_counts_what_the_host_counts(rng, monkeypatch, shape, dtype):
+    monkeypatch.setenv("PI0JAX_MOSAIC", "1")  # has an effect only on a Hopper GPU
     monkeypatch.setattr(mosaic, "_WORTH_A_KERNEL", 0)
     p = mixture(rng, shape).astype(dtype)
     rows, edges = p.reshape(6, -1), np.array(profile.PROFILE_BINS.edges, dtype)

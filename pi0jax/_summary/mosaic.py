@@ -3,8 +3,11 @@
 XLA has no loop inside a kernel, so it must write digits back every few values. Here a thread keeps
 them for a whole segment. The kernel is for Hopper GPUs, and Mosaic's interface changes with each
 version of JAX, so all other cases are left to `planes`.
+
+It has been lowered and interpreted, but not yet run on a GPU, so it takes PI0JAX_MOSAIC=1.
 """
 
+import os
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -26,18 +29,20 @@ _WORTH_A_KERNEL = 2**26  # values
 WORKS_WITH_THIS_JAX = (0, 11, 2) <= jax.__version_info__ < (0, 13)
 
 
-def _on_hopper() -> bool:
-    return all(getattr(d, "compute_capability", "").startswith("9.") for d in jax.local_devices())
+def is_possible() -> bool:
+    return WORKS_WITH_THIS_JAX and all(
+        getattr(d, "compute_capability", "").startswith("9.") for d in jax.local_devices()
+    )
 
 
 def suits(values: Array) -> bool:
     """Whether to count these values here, if they are compiled for an NVIDIA GPU."""
     return (
-        values.size >= _WORTH_A_KERNEL
+        os.environ.get("PI0JAX_MOSAIC") == "1"
+        and values.size >= _WORTH_A_KERNEL
         and values.shape[-1] >= 2 * _STEP
         and jax.typeof(values).sharding.mesh.size <= 1  # XLA cannot partition the kernel
-        and WORKS_WITH_THIS_JAX
-        and _on_hopper()
+        and is_possible()
     )
 
 
