@@ -148,7 +148,7 @@ def estimate_counts(
         answer_from_counts, estimator, (level, bins, dtypes[1]), [array]
     )
     if raising and not is_traced(answer):
-        for row in np.flatnonzero(np.ravel(answer.flags) & Flag.INVALID)[:1]:
+        for row in np.flatnonzero(np.ravel(answer.flags) & Flag.INVALID)[:1].tolist():
             values = rows.row(row)
             position = np.argmin(np.isfinite(values) & (values >= 0))
             where = "" if rows.name(row) is None else f" of data set {rows.name(row)}"

@@ -23,8 +23,8 @@ def in_spans(function: Callable[[slice], object], length: int) -> None:
     for_each(function, [slice(i, min(i + SPAN, length)) for i in range(0, length, SPAN)])
 
 
-def sort_rows(table: np.ndarray, cores: int | None = None) -> None:
-    """In place, along the last axis, with NaN last."""
+def sort_rows(table: np.ndarray, cores: int = 0) -> None:
+    """In place, along the last axis, with NaN last. By default on all cores."""
     if table.shape[-1] < _WORTH_THREADS or (cores := cores or core_count()) == 1:
         table.sort()
         return
@@ -80,7 +80,7 @@ def ranked(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order, values = keys[:, span].view(np.int64), result[:, span]
         flat.take(order, out=values, mode="wrap")
         # The position displaced the last digits, so values that differ only there may be swapped.
-        for row in (values[:, 1:] < values[:, :-1]).any(1).nonzero()[0]:
+        for row in np.flatnonzero((values[:, 1:] < values[:, :-1]).any(1)):
             mended = values[row].argsort(kind="stable")
             order[row], values[row] = order[row, mended], values[row, mended]
 

@@ -129,6 +129,6 @@ class Estimate:
         if cut:
             body.insert(half, "...")
         title = f"Estimate by {self.method}: {count} data set{'s' * (count != 1)}"
-        if not np.isnan(self.upper).all():
+        if not np.isnan(np.asarray(self.upper)).all():
             title += f", {100 * self.level:g}% intervals"
         return "\n".join([title, head, *body, *self.all_flags.advice.splitlines()])

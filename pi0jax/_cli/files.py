@@ -33,10 +33,8 @@ class FileRun:
     """Works through files. One that cannot be read is reported, and the rest are still done."""
 
     def __init__(self, paths: Sequence[str], request: "Request") -> None:
-        self.opened: dict[
-            str, str
-        ] = {}  # copies to open in place of files that can be read just once
         self.paths, self.request, self.failed = paths, request, False
+        self.opened: dict[str, str] = {}  # copies of inputs that can be read just once
 
     def each(self, work: Callable[["Reader"], T]) -> Iterator[tuple[str, T]]:
         from pi0jax._files.opening import open_table

@@ -66,7 +66,7 @@ def in_input_precision(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def cpu_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def cpu_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for calls under `on_host`, with the widest vectors that the CPU has."""
 
     @wraps(function)

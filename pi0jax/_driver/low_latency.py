@@ -20,7 +20,8 @@ from pi0jax._driver.cpu import cpu_jit, host_device, on_host
 def _inline_device() -> Any:
     """A CPU that computes in the calling thread. Waking another thread costs up to 70 µs."""
     try:
-        return xla_client.make_cpu_client(asynchronous=False).local_devices()[0]
+        client: Any = xla_client.make_cpu_client(asynchronous=False)
+        return client.local_devices()[0]
     except (AttributeError, TypeError):
         return host_device()
 

@@ -40,7 +40,7 @@ def _segment_table(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray,
     start, length, owner = table[:, :used]
     owner[:] = np.arange(len(lengths)).repeat(segments)
     start[:] = (starts - (ends - segments) * SEGMENT).repeat(segments)
-    start += np.arange(0, used * SEGMENT, SEGMENT, np.int32)
+    start += np.arange(0, used * SEGMENT, SEGMENT, dtype=np.int32)
     length[:] = np.minimum((starts + lengths).repeat(segments) - start, SEGMENT)
     return table, np.int32(used)
 

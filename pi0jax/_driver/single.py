@@ -44,7 +44,7 @@ def _answer(estimator: Estimator, level: float, words: jax.Array) -> Answer:
     length, bins = words[-1, 0].astype(jnp.int32), estimator.needs.extra_bins
 
     def table_at(step: jax.Array) -> jax.Array:
-        starts = step * _STEP + np.arange(0, _STEP, SEGMENT, np.int32)
+        starts = step * _STEP + np.arange(0, _STEP, SEGMENT, dtype=np.int32)
         return jnp.stack([starts, jnp.clip(length - starts, 0, SEGMENT), 0 * starts])
 
     counters, largest = count_window(words, table_at, -(-length // _STEP), 1, bins)
@@ -56,7 +56,7 @@ def _program(skeleton: Skeleton, level: float, dtype: np.dtype) -> _Program | No
     estimator, words = skeleton.filled([]), _window(threading.get_ident(), dtype)[1]
     if estimator.needs.values:
         return None
-    layout = []
+    layout: list[Any] = []
 
     def packed(words: jax.Array) -> jax.Array:
         leaves, structure = jax.tree.flatten(_answer(estimator, level, words))
@@ -68,7 +68,7 @@ def _program(skeleton: Skeleton, level: float, dtype: np.dtype) -> _Program | No
 
 def estimate(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer | None:
     """The answer in the batch shape, or None if the job is not of this kind."""
-    if len(rows) != 1 or rows.size > _LONGEST or jax.config.jax_disable_jit:
+    if len(rows) != 1 or rows.size > _LONGEST or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
         return None
     skeleton, weights = Skeleton.split(estimator)
     if weights or not (program := _program(skeleton, level, rows.dtype)):

@@ -87,7 +87,7 @@ class TextTable(Table):
     def _next_lines(self) -> bytes:
         data = self._rest
         while more := self._read(CHUNK_BYTES):
-            data += more.replace(self.line_break, b"\n")
+            data += more if self.line_break == b"\n" else more.replace(self.line_break, b"\n")
             if end := _end_of_last_row(data):
                 self._rest = data[end:]
                 return data[:end]

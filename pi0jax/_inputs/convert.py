@@ -66,7 +66,7 @@ def as_rows(p: Any, axis: int = -1, dim: Hashable | None = None) -> Rows:
         if frames.is_one_block(p):
             rows = Dense(p.to_numpy(), 0)
             rows.labels = tuple(p.columns.tolist())
-            rows.restore = partial(type(p), index=p.index, columns=p.columns, copy=False)
+            rows.restore = partial(p.__class__, index=p.index, columns=p.columns, copy=False)
             return rows
         columns = frames.frame_columns(p)
         rows = _labelled(columns)

@@ -145,7 +145,8 @@ def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
             )
             both = [others, block] if others.shape[1] else [block]
             return frame.implementation.to_native_namespace().concat(both, axis=1)[native.columns]
-        new = nw.from_dict(dict(zip(names, columns, strict=True)), backend=frame.implementation)
+        named: Any = dict(zip(names, columns, strict=True))
+        new = nw.from_dict(named, backend=frame.implementation)
         gaps = dict(zip(frame.columns, frame.null_count().row(0), strict=True))
         new = new.with_columns(
             _new_series(frame[name], values)

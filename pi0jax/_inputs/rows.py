@@ -194,7 +194,7 @@ class Dense(Rows):
         )
         for left in range(0, block.shape[1], step):
             values[:, left : left + step] = block[:, left : left + step]
-        return Runs(top, np.full(len(values), values.shape[1]), values.reshape(-1))
+        return Runs(top, np.full(len(block), block.shape[1]), values.reshape(-1))
 
     def row(self, row: int) -> np.ndarray:
         table = self._table

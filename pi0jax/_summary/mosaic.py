@@ -9,7 +9,7 @@ It has been lowered and interpreted, but not yet run on a GPU, so it takes PI0JA
 
 import os
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -67,6 +67,7 @@ def _add_segments(
     from jax.experimental.pallas import mosaic_gpu
 
     layout = mosaic_gpu.Layout.WG_STRIDED((_THREADS,), 1)
+    load: Any = partial(mosaic_gpu.load, layout=layout, optimized=False)
     shape = [[0] * (steps * _STRANDS).bit_length() for _ in jax.eval_shape(encode, values)[0]], 0
 
     def kernel(source: Any, *targets: Any) -> None:
@@ -76,10 +77,7 @@ def _add_segments(
         def add(step: Array, totals: Any) -> Any:
             first = (segment * steps + step) * _STEP
             spans = (pallas.ds(first + i * _THREADS, _THREADS) for i in range(_STRANDS))
-            loaded = [
-                mosaic_gpu.load(source.at[row, s], layout=layout, optimized=False) for s in spans
-            ]
-            words, keys = zip(*map(encode, loaded), strict=True)
+            words, keys = zip(*(encode(load(source.at[row, span])) for span in spans), strict=True)
             numbers = list(map(_accumulate, totals[0], zip(*words, strict=True)))
             return numbers, reduce(lax.max, keys, totals[1])
 
@@ -90,7 +88,8 @@ def _add_segments(
         for target, total in zip(targets, jax.tree.leaves(totals), strict=True):
             target[block] = total
 
-    blocks, structure = len(values) * segments, jax.tree.structure(shape)
+    blocks = len(values) * segments
+    structure: Any = jax.tree.structure(shape)
     results = [jax.ShapeDtypeStruct((blocks, _THREADS), jnp.uint32)] * structure.num_leaves
     # The other semantics infer layouts, which takes many seconds.
     options = mosaic_gpu.CompilerParams(lowering_semantics=mosaic_gpu.LoweringSemantics.Lane)

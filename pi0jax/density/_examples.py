@@ -29,8 +29,9 @@ def _columns(**named: Any) -> list[np.ndarray]:
     if len({column.shape for column in columns}) > 1 or columns[0].ndim != 1:
         shapes = ", ".join(f"{name} {c.shape}" for name, c in zip(named, columns, strict=True))
         raise ValueError(f"expected vectors of one length, got {shapes}")
-    complete = ~np.isnan(columns).any(0)
-    if complete.sum() < 2 or np.isinf(columns).any():
+    table = np.stack(columns)
+    complete = ~np.isnan(table).any(0)
+    if complete.sum() < 2 or np.isinf(table).any():
         raise ValueError("need at least two complete observations, all finite")
     return [column[complete] for column in columns]
 

@@ -62,7 +62,7 @@ def replication(result: Replication, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks(range(count), labels, rotation=40, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(count), labels)
     ax.set(xlabel="looked up in", ylabel="discovered in")
-    for i, j in np.argwhere(~np.isnan(result.pi1)) if count <= _MOST_ANNOTATED else ():
+    for i, j in np.argwhere(~np.isnan(result.pi1)).tolist() if count <= _MOST_ANNOTATED else ():
         colour = "white" if result.pi1[i, j] < 0.6 else "black"
         text = f"{result.pi1[i, j]:.2f}\n({result.n[i, j]})"
         ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=min(10, 60 / count))

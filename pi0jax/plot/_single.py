@@ -40,7 +40,7 @@ def _thinned(count: int) -> np.ndarray:
 
 def _mark_estimate(ax: Axes, fit: Estimate) -> None:
     ax.axhline(float(fit.pi0), color=RED, label=f"π0 = {fit.pi0:.3f} ({fit.method})")
-    if not np.isnan(fit.upper):
+    if not np.isnan(float(fit.upper)):
         label = f"{100 * fit.level:g}% interval: {fit.lower:.3f} to {fit.upper:.3f}"
         ax.axhspan(float(fit.lower), float(fit.upper), color=RED, alpha=0.18, lw=0, label=label)
 
@@ -52,8 +52,8 @@ def histogram(
     p, ax = _vector(p), axes_or_new(ax)
     fit, values = estimate(p, method, level=level), np.minimum(_rising(p), 1)
     reach = float(getattr(fit.details, "reach", 1))
-    heights, edges = np.histogram(values, bins, (0, reach))
-    heights = heights * bins / len(values)
+    counts, edges = np.histogram(values, bins, (0, reach))
+    heights = counts * bins / len(values)
     ax.stairs(heights, edges, fill=True, color=GREY)
     if reach == 1:
         own = isinstance(fit.details, ChosenPartition)
