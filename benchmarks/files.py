@@ -33,6 +33,11 @@ _PANDAS = {
 }
 
 
+def command_statement(path):
+    """Python code that runs the command on a long table."""
+    return _COMMAND.format(path=path)
+
+
 def _write(folder):
     schema = pa.schema({"gene": pa.string(), "variant": pa.int64(), "p": pa.float64()})
     with (
@@ -58,7 +63,7 @@ def _long_table():
         _write(Path(folder))
         for ending in _READ:
             path = f"{folder}/long.{ending}"
-            ours, _, memory = in_fresh_process("", _COMMAND.format(path=path))
+            ours, _, memory = in_fresh_process("", command_statement(path))
             records = json.loads(Path(path + ".json").read_text())
             check(
                 [len(records), np.mean([record["pi0"] for record in records])], [GROUPS, 0.85], 0.02

@@ -84,22 +84,17 @@ def check(ours, theirs, tolerance):
 
 
 _MEASURE = """
-import json, re, time
-from pathlib import Path
-def memory(field):
-    return int(re.search(field + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+import json, time
+from benchmarks.memory import megabytes, peak_memory
 {setup}
-Path("/proc/self/clear_refs").write_text("5")
-before, start = memory("VmRSS"), time.perf_counter()
-{statement}
-print(json.dumps([time.perf_counter() - start, memory("VmHWM") - before, memory("VmHWM")]))
+start = time.perf_counter()
+_, added = peak_memory(lambda: exec({statement!r}, globals()))
+print(json.dumps([time.perf_counter() - start, added, megabytes("VmHWM")]))
 """
 
 
 def in_fresh_process(setup, statement):
-    """Seconds, MB added at the peak, and MB in all, for a statement in a new Python. Linux only."""
-    if sys.platform != "linux":
-        return np.nan, np.nan, np.nan
+    """Seconds, MB added at the peak, and MB in all, for a statement in a new Python."""
     code = _MEASURE.format(setup=setup, statement=statement)
     output = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, check=True, stdout=subprocess.PIPE
