@@ -132,3 +132,15 @@ def test_with_a_given_pi0_q_values_have_a_gradient():
     assert by_pi0 == pytest.approx(0.083)
     by_pi0 = jax.grad(lambda pi0: jnp.nansum(local_fdr(p, pi0)))(0.5)
     assert by_pi0 == pytest.approx(np.nansum(np.asarray(local_fdr(p, 0.5))) / 0.5, rel=1e-3)
+
+
+@both
+def test_sorted_input_gives_the_same_and_is_left_alone(rng, function):
+    p = np.sort(mixture(rng, (3, 500)).round(3))
+    p[0, 400:], p[1, 0] = np.nan, -0.0
+    hidden = p.copy()
+    hidden[2, 100:103] = 0.9, np.nan, 0.001  # a fall that no neighbours show
+    for table in (p, hidden):
+        given, order = table.copy(), rng.permutation(500)
+        np.testing.assert_allclose(function(table, 1)[:, order], function(table[:, order], 1), 1e-9)
+        np.testing.assert_array_equal(table, given)

@@ -31,7 +31,15 @@ def _row(name, call, size, read, peer):
     warm = min(seconds(call)[0] for _ in range(int(np.clip(0.5 / first, 1, 200))))
     warm = min(warm, best(call, 0.3)) if warm < 0.3 else warm
     peer_time, library = peer
-    return name, first, warm / size * 1e9, warm / size / read, memory, library, peer_time / warm
+    return (
+        name,
+        first,
+        warm / size * 1e9,
+        warm / size / read,
+        round(memory, 0),
+        library,
+        peer_time / warm,
+    )
 
 
 def functions(p):
@@ -43,13 +51,15 @@ def functions(p):
 def interfaces(p):
     row = partial(_row, size=p.size, read=one_read(p) / p.size)
     for name, (function, grouped) in jobs.ON_ANY_INPUT.items():
-        peer = peers.fastest(name, p)
+        peer, uneven = peers.fastest(name, p), peers.fastest(name, p, batched=False)
         for form, given, options in jobs.inputs(p):
-            own = peers.fastest(name, given) if form in ("sorted", "heavily tied") else peer
+            own = uneven if form in ("ragged list", "Arrow table") else peer
+            if form in ("axis=0", "sorted", "heavily tied"):
+                own = peers.fastest(name, given.T if options else given)
             yield row(f"{name}, {form}", partial(function, given, **options), peer=own)
         yield row(f"{name}, under jit", jobs.under_jit(function, p), peer=peer)
         for form, labels in jobs.group_labels(p):
-            own = peers.grouped(name, p.ravel(), labels) if "shuffled" in form else peer
+            own = peers.grouped(name, p.ravel(), labels) if "shuffled" in form else uneven
             yield row(f"{name}, {form}", partial(grouped, p.ravel(), labels), peer=own)
 
 

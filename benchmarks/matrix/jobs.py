@@ -40,6 +40,7 @@ def functions(p):
     for function in _ON_AN_ARRAY:
         rows = p[:5000] if function is theory.empirical_influence else p
         yield function.__name__, partial(function, rows), rows
+    yield "qvalues, pi0=1", partial(pi0jax.qvalues, p, 1), p
     for name in density.METHODS:
         yield f"density {name}", partial(density.fit, p[:5000], name, support=(0, 1)), p[:5000]
     summary, tenth = pi0jax.summarize(p), p.shape[1] // 10

@@ -55,18 +55,24 @@ def _each_row(function, rows):
     return results
 
 
-def _python_times(job, p):
+def _python_times(job, p, batched):
+    if job == "local_fdr" and p.shape[1] > 1000:  # py-qvalue's cost is quadratic
+        return
     some = _sample(p, 400_000, 10**7)
     for library, function in _installed(_IN_PYTHON.get(job, [])):
         yield best(partial(_each_row, function, some), 0.3) * p.size / some.size, library
     some = _sample(p, 4_000_000, 10**7)
-    for library, function in _installed(_BATCHED.get(job, [])):
+    for library, function in _installed(_BATCHED.get(job, []) if batched else []):
         yield best(partial(function, some), 0.3) * p.size / some.size, library
 
 
-def fastest(job, p):
-    """The seconds that the fastest peer takes for all rows, and its name."""
-    times = list(_python_times(job, p))
+def fastest(job, p, batched=True):
+    """The seconds that the fastest peer takes for all rows, and its name.
+
+    Unless `batched`, it gets one row at a time, as it would have to with uneven rows.
+    """
+    job = job.removesuffix(", pi0=1")
+    times = list(_python_times(job, p, batched))
     if job in _IN_R:
         values = 10_000 if job == "convex" else 10**6
         some = _sample(p, values // 2, values)

@@ -19,6 +19,7 @@ from pi0jax._summary.bins import Bins
 from pi0jax._summary.summary import counter_count
 
 _COUNTERS_PER_BATCH = 2**20
+_LONG_ROW = 2**24  # from here on, padding one row costs more than compiling for it
 
 
 def summaries(
@@ -63,7 +64,7 @@ def _estimate_from_values(
     tasks, classes = [], rows.by_length(1) or [np.arange(0)]
     for members in classes:
         longest = int(rows.lengths[members].max(initial=1))
-        width = padded_width(longest, len(members) // 16)
+        width = padded_width(longest, max(len(members) // 16, longest // _LONG_ROW))
         size = chunk_size(len(members), estimator.workspace + 2 * width)
         starts = range(0, max(len(members), 1), size)
         tasks += [partial(read_and_run, size, members[i : i + size], width) for i in starts]

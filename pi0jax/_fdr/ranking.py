@@ -10,17 +10,25 @@ from pi0jax import _host_sort
 from pi0jax._driver import callbacks
 
 
+def _in_order(table: np.ndarray) -> bool:
+    def rising(part: np.ndarray) -> bool:
+        return bool(((part[:, 1:] >= part[:, :-1]) | np.isnan(part[:, 1:])).all())
+
+    return rising(table[:1, :32]) and rising(table)
+
+
 def ranked(values: Any) -> tuple[Any, Any]:
     """Each row in rising order with NaN last, and what `unranked` needs to undo that."""
     if isinstance(values, np.ndarray):
-        return _host_sort.ranked(values)
+        # Result tables often come sorted by p.
+        return (values.copy(), None) if _in_order(values) else _host_sort.ranked(values)
     order = callbacks.argsort(values)
     return jnp.take_along_axis(values, order, -1), order
 
 
 def unranked(results: Any, order: Any) -> Any:
     if isinstance(results, np.ndarray):
-        return _host_sort.unranked(results, order)
+        return results if order is None else _host_sort.unranked(results, order)
     return jnp.put_along_axis(results, order, results, -1, inplace=False)
 
 

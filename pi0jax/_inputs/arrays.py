@@ -12,6 +12,8 @@ from pi0jax._inputs import frames
 
 def as_array(values: Any, what: str = "p-values") -> Any:
     """A NumPy or JAX array of real numbers, with NaN for None and for masked entries."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values
     if frames.is_series(values):
         values = frames.series_values(values)
     if isinstance(values, list | tuple) and any(isinstance(v, jax.Array) for v in values[:1]):

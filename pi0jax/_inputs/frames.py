@@ -164,7 +164,7 @@ def restorer(native: Any) -> Restore:
     """A function that gives an array the labels of a series, masked array or xarray."""
     if isinstance(native, np.ma.MaskedArray):
         return lambda values: np.ma.array(values, mask=np.ma.getmaskarray(native).copy())
-    if is_xarray(native):
+    if type(native) is not np.ndarray and is_xarray(native):
         return lambda values: native.copy(deep=False, data=values)
     if not is_series(native):
         return lambda values: values
