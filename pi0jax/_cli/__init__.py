@@ -1,5 +1,6 @@
 """The pi0jax command. Its modules import JAX only once a command runs, so that help is quick."""
 
+import atexit
 import gc
 import os
 import sys
@@ -39,6 +40,7 @@ def _discard_output() -> None:
 
 def main() -> None:
     gc.set_threshold(200_000)  # importing JAX makes many objects and little garbage
+    atexit.register(gc.freeze)  # spares the last collections
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -48,10 +48,11 @@ def command(
     output: options.Output = None,
 ) -> None:
     """Add the columns q and lfdr to a table."""
+    from pi0jax._driver.chunks import just_once
     from pi0jax._estimate import estimate_rows
     from pi0jax._estimators.names import as_estimator
     from pi0jax._fdr.local import local_fdr_of_rows
-    from pi0jax._fdr.null_share import null_share
+    from pi0jax._fdr.null_share import null_share, share_from
     from pi0jax._fdr.qvalues import qvalues_of_rows
     from pi0jax._files.appending import unused_name, write_with_columns
     from pi0jax._files.opening import open_table
@@ -66,13 +67,16 @@ def command(
         _check_ending(output, reader.table.ending)
         (values, groups), columns = joined(reader.parts()), {}
         for name, p in zip(reader.columns, values, strict=True):
-            rows, given = rows_or_groups(p, -1, None, groups), pi0
-            if pi0 is None:
-                given = fit = estimate_rows(rows, estimator, 0.95, "flag")  # type: ignore[assignment]
+            rows, prefix = rows_or_groups(p, -1, None, groups), f"{name}_" * reader.by_column
+            if pi0 is not None:
+                share = null_share(rows, pi0, "flag")
+            else:
+                with just_once():
+                    fit = estimate_rows(rows, estimator, 0.95, "flag")
+                share = share_from(fit, rows)
                 if groups is None:
                     remark(f"{name}: π0 = {fit.pi0:.4f} from {fit.n} p-values")
                 remark(fit.all_flags.advice)
-            share, prefix = null_share(rows, given, "flag"), f"{name}_" * reader.by_column
             columns[unused_name(prefix + "q", reader.table)] = qvalues_of_rows(rows, share)
             columns[unused_name(prefix + "lfdr", reader.table)] = local_fdr_of_rows(rows, share)
         return reader.selection.columns[0], columns

@@ -1,6 +1,8 @@
 """Run an estimator on rows of host arrays, in chunks of a few fixed sizes."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ from pi0jax._driver.finish import Answer
 from pi0jax._estimators.base import Estimator
 
 _WORKSPACE_PER_CALL = 2**20
+_CHEAP_WORKSPACE = 2048
 _FEW_ROWS, _MANY_ROWS = 4, 512
 
 RowFunction = Callable[..., Answer]
@@ -45,10 +48,28 @@ def concatenate(parts: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 
-@partial(cpu_jit, static_argnums=0)
 def _map_chunk(static: tuple[Any, ...], weights: list[Any], *arrays: jax.Array) -> Answer:
     function, skeleton, options = static
     return jax.vmap(partial(function, skeleton.filled(weights), *options))(*arrays)
+
+
+_optimized = cpu_jit(_map_chunk, static_argnums=0)
+_unoptimized = cpu_jit(_map_chunk, static_argnums=0, optimized=False)
+_just_once = ContextVar("just_once", default=False)
+
+
+@contextmanager
+def just_once() -> Iterator[None]:
+    """For a process that will soon end, where compiling a cheap estimator outlasts running it."""
+    token = _just_once.set(True)
+    try:
+        yield
+    finally:
+        _just_once.reset(token)
+
+
+def worth_optimizing(estimator: Estimator) -> bool:
+    return not _just_once.get() or estimator.needs.values or estimator.workspace > _CHEAP_WORKSPACE
 
 
 def chunk_runner(
@@ -56,6 +77,7 @@ def chunk_runner(
 ) -> Callable[[int, Sequence[np.ndarray]], Answer]:
     """A function that pads a chunk of rows to a given count, and applies `function` to each."""
     skeleton, weights = Skeleton.split(estimator)
+    compiled = _optimized if worth_optimizing(estimator) else _unoptimized
 
     def run(size: int, chunk: Sequence[np.ndarray]) -> Answer:
         used = len(chunk[0])
@@ -63,7 +85,7 @@ def chunk_runner(
             chunk = [
                 np.concatenate([c, np.zeros((size - used, *c.shape[1:]), c.dtype)]) for c in chunk
             ]
-        result = _map_chunk((function, skeleton, options), weights, *chunk)
+        result = compiled((function, skeleton, options), weights, *chunk)
         return jax.tree.map(lambda x: np.array(x)[:used], result)
 
     return run

@@ -26,9 +26,9 @@ def _inline_device() -> Any:
         return host_device()
 
 
-def compile_for(function: Callable[..., Any], example: np.ndarray) -> Any:
+def compile_for(function: Callable[..., Any], example: np.ndarray, optimized: bool) -> Any:
     """The result may be called anywhere, on NumPy arrays like the example of at most 32 bits."""
     # From JAX 0.12 on, each constant table would otherwise be one more argument.
     embedding_up_to = getattr(config, "embedded_constants_max_bytes", nullcontext)
     with on_host(), jax.default_device(_inline_device()), embedding_up_to(2**20):
-        return cpu_jit(function).lower(example).compile()
+        return cpu_jit(function, optimized=optimized).lower(example).compile()

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._driver.chunks import Skeleton
+from pi0jax._driver.chunks import Skeleton, worth_optimizing
 from pi0jax._driver.finish import Answer, answer_from_summary
 from pi0jax._driver.low_latency import compile_for
 from pi0jax._driver.validation import raise_if_invalid
@@ -52,7 +52,7 @@ def _answer(estimator: Estimator, level: float, words: jax.Array) -> Answer:
 
 
 @lru_cache(maxsize=256)
-def _program(skeleton: Skeleton, level: float, dtype: np.dtype) -> _Program | None:
+def _program(skeleton: Skeleton, level: float, dtype: np.dtype, optimized: bool) -> _Program | None:
     estimator, words = skeleton.filled([]), _window(threading.get_ident(), dtype)[1]
     if estimator.needs.values:
         return None
@@ -63,7 +63,7 @@ def _program(skeleton: Skeleton, level: float, dtype: np.dtype) -> _Program | No
         layout[:] = structure, np.dtype([("", leaf.dtype, leaf.shape) for leaf in leaves])
         return jnp.concatenate([leaf.ravel().view(jnp.uint8) for leaf in leaves])
 
-    return _Program(compile_for(packed, words), *layout)
+    return _Program(compile_for(packed, words, optimized), *layout)
 
 
 def estimate(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer | None:
@@ -71,7 +71,9 @@ def estimate(rows: Rows, estimator: Estimator, level: float, raising: bool) -> A
     if len(rows) != 1 or rows.size > _LONGEST or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
         return None
     skeleton, weights = Skeleton.split(estimator)
-    if weights or not (program := _program(skeleton, level, rows.dtype)):
+    if weights or not (
+        program := _program(skeleton, level, rows.dtype, worth_optimizing(estimator))
+    ):
         return None
     values, (window, words) = rows.row(0), _window(threading.get_ident(), rows.dtype)
     window[: len(values)], words[-1, 0] = values, len(values)

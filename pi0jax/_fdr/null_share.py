@@ -52,18 +52,22 @@ def as_used(pi0: Any) -> Any:
     return namespace(pi0).where(pi0 <= 0, 1, pi0)
 
 
+def _as_share(rows: Rows, pi0: Any, details: Any, n: Any) -> NullShare:
+    reach = getattr(details, "reach", 1.0)
+    return NullShare(as_used(pi0), namespace(pi0, reach, n).broadcast_to(reach, rows.shape), n)
+
+
+def share_from(fit: Estimate, rows: Rows) -> NullShare:
+    """From an estimate of these very rows, which need not be counted again."""
+    return _as_share(rows, fit.pi0, fit.details, fit.n)
+
+
 def null_share(rows: Rows, pi0: Any, on_invalid: OnInvalid) -> NullShare:
     if isinstance(pi0, str | Estimator | type):
-        fit = estimate_rows(rows, pi0, 0.95, on_invalid)  # type: ignore[arg-type]
-        share, reach, n = fit.pi0, getattr(fit.details, "reach", 1.0), fit.n
-    else:
-        reach = 1.0
-        if isinstance(pi0, Estimate):
-            pi0, reach = pi0.pi0, getattr(pi0.details, "reach", 1.0)
-        share = per_data_set(pi0, rows, "pi0")
-        if not is_traced(share) and (np.any(np.less(share, 0)) or np.any(np.greater(share, 1))):
-            raise ValueError(f"pi0 must be between 0 and 1, got {pi0}")
-        n, invalid = dispatch.count_and_validate(rows, should_raise(on_invalid))
-        share = namespace(share, invalid).where(invalid, np.nan, share)
-    xp = namespace(share, reach, n)
-    return NullShare(as_used(share), xp.broadcast_to(reach, rows.shape), n)
+        return share_from(estimate_rows(rows, pi0, 0.95, on_invalid), rows)  # type: ignore[arg-type]
+    pi0, details = (pi0.pi0, pi0.details) if isinstance(pi0, Estimate) else (pi0, None)
+    share = per_data_set(pi0, rows, "pi0")
+    if not is_traced(share) and (np.any(np.less(share, 0)) or np.any(np.greater(share, 1))):
+        raise ValueError(f"pi0 must be between 0 and 1, got {pi0}")
+    n, invalid = dispatch.count_and_validate(rows, should_raise(on_invalid))
+    return _as_share(rows, namespace(share, invalid).where(invalid, np.nan, share), details, n)

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -11,7 +12,8 @@ import pyarrow.compute as pc
 
 from pi0jax._files.binary import ArrayTable, ParquetTable
 from pi0jax._files.table import Table
-from pi0jax._files.text import TextTable
+from pi0jax._files.text import Chunk, Parsed, TextTable
+from pi0jax._threads import in_parallel
 
 _MISSING = "NA"
 
@@ -76,12 +78,22 @@ def _text_with(table: TextTable, p_column: int, columns: dict[str, np.ndarray]) 
         cells = pa.array([names.getvalue().encode()])
         preamble = _insert(preamble, np.array([last]), cells, {last: surplus}, separator)
     yield preamble
-    done = 0
-    for chunk in table.chunks():
-        _, lines, surplus_cells = table.parse(chunk, [p_column], [])
-        rows, done = slice(done, done + len(lines)), done + len(lines)
-        cells = _cells([column[rows] for column in columns.values()], separator, decimal_comma)
-        yield _insert(chunk.text, np.asarray(lines, int), cells, surplus_cells, separator)
+
+    def parsed(chunk: Chunk) -> tuple[Chunk, Parsed]:
+        return chunk, table.parse(chunk, [p_column], [])
+
+    def extended(chunk: Chunk, rows: Parsed, first: int) -> bytes:
+        new = [column[first : first + len(rows.lines)] for column in columns.values()]
+        cells = _cells(new, separator, decimal_comma)
+        return _insert(chunk.text, np.asarray(rows.lines, int), cells, rows.surplus, separator)
+
+    def tasks() -> Iterator[Callable[[], bytes]]:
+        done = 0
+        for chunk, rows in in_parallel(partial(parsed, chunk) for chunk in table.chunks()):
+            yield partial(extended, chunk, rows, done)
+            done += len(rows.lines)
+
+    yield from in_parallel(tasks())
 
 
 def _write_parquet(table: ParquetTable, columns: dict[str, np.ndarray], stream: BinaryIO) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from pi0jax._driver.chunks import just_once
 from pi0jax._estimate import estimate, estimate_summary, summarize
 from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._files.reading import Part, Reader
@@ -58,6 +59,7 @@ def _add_part(total: Summary, part: Part, method: Method) -> Summary:
 def _from_counts(reader: Reader, method: Method, level: float) -> Estimate:
     """One entry per column and group, in the order of `Reader.labels`."""
 
+    @just_once()
     def finish(total: Summary) -> Estimate:
         used = max(len(reader.groups), 1)
         return estimate_summary(

@@ -4,6 +4,8 @@ Bins are split in halves, and the halves again, with one uniform number per spli
 is drawn by inversion, which unlike rejection takes the same steps for every draw.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import erfinv
@@ -13,6 +15,7 @@ from pi0jax._numerics import ratio
 
 _LARGEST_SEARCHED_MEAN = 16
 _SEARCH_STEPS = 48
+_NEVER_SEARCHED = 80  # an expected count whose mean falls to 16 with a chance below 1e-17
 
 
 def _by_search(u: Array, n: Array, chance: Array) -> Array:
@@ -40,14 +43,17 @@ def _by_expansion(u: Array, n: Array, chance: Array) -> Array:
     )
 
 
-def binomial_quantile(u: Array, n: Array, chance: Array) -> Array:
-    """Exact for means up to 16. Above, the CDF of the result is within 3e-5 of the binomial's."""
+def binomial_quantile(u: Array, n: Array, chance: Array, *, search: bool = True) -> Array:
+    """Exact for means up to 16. Above, the CDF of the result is within 3e-5 of the binomial's.
+
+    The search, which takes most of the time, can be left out where no mean is that small.
+    """
     rarer = jnp.minimum(chance, 1 - chance)
     tail = jnp.where(chance > 0.5, 1 - u, u)
-    few = n * rarer <= _LARGEST_SEARCHED_MEAN
-    count = jnp.clip(
-        jnp.where(few, _by_search(tail, n, rarer), _by_expansion(tail, n, rarer)), 0, n
-    )
+    count = _by_expansion(tail, n, rarer)
+    if search:
+        count = jnp.where(n * rarer <= _LARGEST_SEARCHED_MEAN, _by_search(tail, n, rarer), count)
+    count = jnp.clip(count, 0, n)
     return jnp.where(chance > 0.5, n - count, count)
 
 
@@ -66,6 +72,14 @@ def draw_counts(
     counts = jnp.asarray(n, dtype)[None]
     for whole, halves in zip(levels[:0:-1], levels[-2::-1], strict=True):
         width = len(whole)
-        first = binomial_quantile(uniforms[width : 2 * width], counts, ratio(halves[:width], whole))
+        # The condition is the same for all replicates, so it stays a branch under `vmap`.
+        first = jax.lax.cond(
+            n * halves.min() < _NEVER_SEARCHED,
+            binomial_quantile,
+            partial(binomial_quantile, search=False),
+            uniforms[width : 2 * width],
+            counts,
+            ratio(halves[:width], whole),
+        )
         counts = jnp.concatenate([first, counts - first])
     return counts[:bins]
