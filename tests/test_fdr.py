@@ -128,6 +128,8 @@ def test_with_a_given_pi0_q_values_have_a_gradient():
     jacobian = jax.jit(jax.jacrev(lambda x: qvalues(x, 0.5)[0, np.array([0, 1, 3])]))(p)[:, 0]
     # The smallest is 0.5 · 3p. The other two both take the largest p-value's 0.5 · p.
     np.testing.assert_allclose(jacobian, [[0, 0, 0, 0.5], [0, 1.5, 0, 0], [0, 0, 0, 0.5]], 1e-6)
+    positive = jax.grad(lambda x: jnp.nansum(qvalues(x, 0.5, pfdr=True)))(p.at[0, 0].set(1))
+    assert np.isfinite(positive).all()
     by_pi0 = jax.grad(lambda pi0: jnp.nansum(qvalues(p, pi0)))(0.5)
     assert by_pi0 == pytest.approx(0.083)
     by_pi0 = jax.grad(lambda pi0: jnp.nansum(local_fdr(p, pi0)))(0.5)

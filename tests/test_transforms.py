@@ -77,3 +77,19 @@ def test_sharded_input_gives_the_same_result_and_stays_where_it_is(rng, axis_typ
         assert_same((fit.pi0, fit.n), (expected.pi0, expected.n), 1e-5)
     if spec[0]:
         assert not re.search("all-gather|all-to-all|collective-permute", compiled.as_text())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: pi0jax.estimate(x, "mean").pi0,
+        lambda x: pi0jax.qvalues(x, "storey"),
+        lambda x: pi0jax.local_fdr(x, 0.5),
+    ],
+    ids=["mean", "qvalues", "local_fdr"],
+)
+def test_functions_that_sort_run_under_shard_map(p, function):
+    mesh, rows = jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu")), PartitionSpec("rows")
+    mapped = jax.jit(jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows))
+    found = mapped(jax.device_put(p, NamedSharding(mesh, rows)))
+    np.testing.assert_allclose(found, function(np.asarray(p)), atol=2e-3)

@@ -33,13 +33,20 @@ def _by_numpy(function: Callable[..., np.ndarray], dtype: Any, *arrays: Array) -
     return buffer_callback(run, shape, vmap_method="broadcast_all")(*arrays)
 
 
+def _varying(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Tell `shard_map` that the result varies as the inputs do. Callbacks and sorts forget to."""
+    result = function(*arrays)
+    own, *given = (jax.typeof(x).manual_axis_type.varying for x in (result, *arrays))
+    return lax.pcast(result, tuple(frozenset().union(*given) - own), to="varying")
+
+
 def _on_any_device(by_numpy: Any, by_xla: Any, dtype: Any, *arrays: Array) -> Array:
     """The functions take rows, then a number for each row, and return a number for each value."""
     if arrays[0].size == 0:
         return by_xla(*arrays).astype(dtype)
     return on_local_cpu(
-        partial(_by_numpy, by_numpy, dtype),
-        lambda *arrays: by_xla(*arrays).astype(dtype),
+        partial(_varying, partial(_by_numpy, by_numpy, dtype)),
+        partial(_varying, lambda *arrays: by_xla(*arrays).astype(dtype)),
         *lax.stop_gradient(arrays),
     )
 

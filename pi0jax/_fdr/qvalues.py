@@ -35,8 +35,9 @@ def _step_up(values: Any, tests: Any, reach: Any, factor: Any, *, positive: bool
     rate, order = ranked(values)
     tests, reach, factor = (x[..., None].astype(rate.dtype) for x in (tests, reach, factor))
     if positive:
-        any_rejected = -xp.expm1(tests * xp.log1p(-xp.minimum(rate / reach, 1)))
-        rate = xp.where(rate == 0, reach / tests, rate / xp.where(rate == 0, 1, any_rejected))
+        inside = (rate > 0) & (rate < reach)
+        any_rejected = -xp.expm1(tests * xp.log1p(-xp.where(inside, rate, reach / 2) / reach))
+        rate = xp.where(rate == 0, reach / tests, rate / xp.where(inside, any_rejected, 1))
     rate = times_over_rank(rate, factor * tests / reach)
     return unranked(at_most(least_from_here_on(rate), xp.minimum(factor, 1)), order)
 
