@@ -1,6 +1,6 @@
 """Fit the prior of `auto` to simulated experiments, and write it into the package.
 
-Run `python tools/fit_auto.py`. It is seeded, and takes about two minutes on two cores.
+Run `python tools/fit_auto.py`. It is seeded, and takes about three minutes on two cores.
 """
 
 import argparse
