@@ -47,7 +47,9 @@ def _null_over_mixture(p: Float[Array, " m"], n: Array, adjust: Array) -> Float[
     """For sorted p-values, φ(x) over a Gaussian kernel estimate of the density of x = Φ⁻¹(p)."""
     present, n = ~jnp.isnan(p), jnp.maximum(n, 1)
     nearer_end = jnp.where(present, jnp.maximum(jnp.minimum(p, 1 - p), _CLIP), 0.5)
-    x = jax.lax.optimization_barrier(jnp.where(p > 0.5, -1, 1) * ndtri(nearer_end))
+    # float32 is several times faster for Φ⁻¹ and φ, and errs far less than the grid does.
+    score = jax.lax.optimization_barrier(ndtri(nearer_end.astype(jnp.float32)))
+    x = jnp.where(p > 0.5, -1, 1) * score.astype(p.dtype)
     bandwidth = adjust * _silverman(x, present, n)
     # Three bandwidths of margin keep the reflections at the ends away from the data.
     low, span = x[0] - 3 * bandwidth, _quantile(x, n, 1) - x[0] + 6 * bandwidth
@@ -56,7 +58,7 @@ def _null_over_mixture(p: Float[Array, " m"], n: Array, adjust: Array) -> Float[
     counts = scatter_by_row(partial(count_indices, size=_GRID), cell).astype(p.dtype)
     density = kernel.smooth(counts, bandwidth / span) * (_GRID / (n * span))
     at_values = kernel.interpolate(density, position)
-    normal = jnp.exp(-(x**2) / 2) / (2 * np.pi) ** 0.5
+    normal = jax.lax.optimization_barrier(jnp.exp(-(score**2) / 2) * (2 * np.pi) ** -0.5)
     return jnp.where(present, normal / jnp.maximum(at_values, np.finfo(p.dtype).tiny), jnp.nan)
 
 
