@@ -43,25 +43,33 @@ def _silverman(x: Float[Array, " m"], present: Array, n: Array) -> Array:
     return 0.9 * spread * n**-0.2
 
 
-def _null_over_mixture(p: Float[Array, " m"], n: Array, adjust: Array) -> Float[Array, " m"]:
-    """For sorted p-values, φ(x) over a Gaussian kernel estimate of the density of x = Φ⁻¹(p)."""
-    present, n = ~jnp.isnan(p), jnp.maximum(n, 1)
+def _normal_scores(p: Float[Array, "*rows m"]) -> Float[Array, "*rows m"]:
+    """Φ⁻¹(p). float32 is several times faster, and errs far less than the grid does."""
+    present = ~jnp.isnan(p)
     nearer_end = jnp.where(present, jnp.maximum(jnp.minimum(p, 1 - p), _CLIP), 0.5)
-    # float32 is several times faster for Φ⁻¹ and φ, and errs far less than the grid does.
-    score = jax.lax.optimization_barrier(ndtri(nearer_end.astype(jnp.float32)))
-    x = jnp.where(p > 0.5, -1, 1) * score.astype(p.dtype)
+    score = ndtri(nearer_end.astype(jnp.float32))
+    return jnp.where(present, jnp.where(p > 0.5, -score, score), jnp.nan)
+
+
+def _null_over_mixture(scores: Float[Array, " m"], n: Array, adjust: Array) -> Float[Array, " m"]:
+    """For sorted normal scores, φ over a Gaussian kernel estimate of their density."""
+    present, n, dtype = ~jnp.isnan(scores), jnp.maximum(n, 1), n.dtype
+    scores = jnp.where(present, scores, 0)
+    x = scores.astype(dtype)
     bandwidth = adjust * _silverman(x, present, n)
     # Three bandwidths of margin keep the reflections at the ends away from the data.
     low, span = x[0] - 3 * bandwidth, _quantile(x, n, 1) - x[0] + 6 * bandwidth
     position = (x - low) * (_GRID / span)
     cell = jnp.where(present, position.astype(jnp.int32), _GRID)
-    counts = scatter_by_row(partial(count_indices, size=_GRID), cell).astype(p.dtype)
+    counts = scatter_by_row(partial(count_indices, size=_GRID), cell).astype(dtype)
     density = kernel.smooth(counts, bandwidth / span) * (_GRID / (n * span))
     at_values = kernel.interpolate(density, position)
-    normal = jax.lax.optimization_barrier(jnp.exp(-(score**2) / 2) * (2 * np.pi) ** -0.5)
-    return jnp.where(present, normal / jnp.maximum(at_values, np.finfo(p.dtype).tiny), jnp.nan)
+    normal = jnp.exp(-(scores**2) / 2) * (2 * np.pi) ** -0.5
+    return jnp.where(present, normal / jnp.maximum(at_values, np.finfo(dtype).tiny), jnp.nan)
 
 
+# Compiled apart, as XLA would otherwise compute the scores again beside each gather.
+_scores_on_host = cpu_jit(_normal_scores)
 _ratios_on_host = cpu_jit(jax.vmap(_null_over_mixture))
 
 
@@ -71,9 +79,12 @@ def _local_fdr(values: Any, n: Any, reach: Any, pi0: Any, adjust: Any) -> Any:
     n, reach, pi0, adjust = (x.astype(p.dtype) for x in (n, reach, pi0, adjust))
     p = p / reach[..., None]
     if xp is np:
-        ratios = padded_call(_ratios_on_host, p, n, adjust)
+        ratios = padded_call(
+            lambda p, *rest: _ratios_on_host(_scores_on_host(p), *rest), p, n, adjust
+        )
     else:
-        ratios = jnp.vectorize(_null_over_mixture, signature="(m),(),()->(m)")(p, n, adjust)
+        scores = jax.lax.optimization_barrier(_normal_scores(p))
+        ratios = jnp.vectorize(_null_over_mixture, signature="(m),(),()->(m)")(scores, n, adjust)
     return unranked(at_most(times(greatest_so_far(ratios), pi0[..., None]), 1), order)
 
 
