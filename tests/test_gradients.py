@@ -72,3 +72,15 @@ def test_gradients_reach_counts():
         jnp.array([300.0, 100.0])
     )
     np.testing.assert_allclose(gradient, [-200 / 400**2, 600 / 400**2], rtol=1e-5)
+
+
+def test_q_values_from_a_smooth_estimate_match_finite_differences(rng):
+    @jax.jit
+    def total(power):
+        moved = p**power
+        return pi0jax.qvalues(moved, pi0jax.estimate(moved, "storey", differentiable=True)).sum()
+
+    p, step = mixture(rng, 300), 1e-7
+    with jax.enable_x64():
+        expected = float(total(1 + step) - total(1 - step)) / (2 * step)
+        assert float(jax.grad(total)(1.0)) == pytest.approx(expected, rel=1e-4)
