@@ -16,7 +16,7 @@ from pi0jax._estimate import OnInvalid, count_based, estimate_rows, estimate_sum
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.names import Method
 from pi0jax._inputs.convert import as_rows, rows_or_groups
-from pi0jax._linear import running_sum
+from pi0jax._linear import running_sum, take
 from pi0jax._numerics import is_traced, normal_multiplier
 from pi0jax._options import check_option
 from pi0jax._result import Estimate
@@ -53,7 +53,7 @@ class _UpperBound(Estimator):
         shares = jnp.minimum(running_sum(sample.counts(_BINS), reverse=True) / n, 1)
         widths = (1 - np.array(_BINS.edges[:-1])).astype(n.dtype)
         everywhere = (shares + jnp.sqrt(-math.log(risk) / (2 * n))) / widths
-        watched = _highest_chance(shares[_WATCHED], math.log(len(_WATCHED) / risk) / n)
+        watched = _highest_chance(take(shares, _WATCHED), math.log(len(_WATCHED) / risk) / n)
         bound = jnp.minimum(everywhere.min(), (watched / widths[_WATCHED]).min())
         return Fit(jnp.where(diagnose(sample).truncated, 1, bound))
 

@@ -198,3 +198,9 @@ def test_the_grid_of_float32_uniforms_is_not_taken_for_discrete_data():
     assert (p == 0).any()
     assert (fit.flags, fit.n) == (0, p.size)
     assert fit.pi0 > 0.999
+
+
+def test_the_upper_bound_works_in_both_precisions_in_one_process(rng):
+    p = rng.random((3, 777)) ** 2
+    traced = jax.jit(pi0jax.upper_bound).lower(p)
+    np.testing.assert_allclose(pi0jax.upper_bound(p, level=0.9501), traced.compile()(p), atol=1e-3)

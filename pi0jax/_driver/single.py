@@ -5,7 +5,7 @@ So one buffer goes in, and the bytes of one record come out.
 """
 
 import threading
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -48,7 +48,10 @@ def _answer(estimator: Estimator, level: float, words: jax.Array) -> Answer:
         return jnp.stack([starts, jnp.clip(length - starts, 0, SEGMENT), 0 * starts])
 
     counters, largest = count_window(words, table_at, -(-length // _STEP), 1, bins)
-    return answer_from_summary(estimator, level, bins, counters[0].astype(int), largest[0])
+    # Beside an empty row, products add up in the order of a small batch, and so round alike.
+    fields = jnp.pad(counters.astype(int), [(0, 1), (0, 0)]), jnp.pad(largest, (0, 1))
+    answers = jax.vmap(partial(answer_from_summary, estimator, level, bins))(*fields)
+    return jax.tree.map(lambda x: x[0], answers)
 
 
 @lru_cache(maxsize=256)
