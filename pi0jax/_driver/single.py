@@ -25,6 +25,8 @@ from pi0jax._summary.lanes import SEGMENT
 
 _STEP = 16 * SEGMENT
 _LONGEST = 128 * _STEP
+# Before JAX 0.12, the products of a lone row round differently from those of a small batch.
+_ROWS = 2 if jax.__version_info__ < (0, 12) else 1
 
 
 class _Program(NamedTuple):
@@ -47,11 +49,9 @@ def _answer(estimator: Estimator, level: float, words: jax.Array) -> Answer:
         starts = step * _STEP + np.arange(0, _STEP, SEGMENT, dtype=np.int32)
         return jnp.stack([starts, jnp.clip(length - starts, 0, SEGMENT), 0 * starts])
 
-    counters, largest = count_window(words, table_at, -(-length // _STEP), 1, bins)
-    # Beside an empty row, products add up in the order of a small batch, and so round alike.
-    fields = jnp.pad(counters.astype(int), [(0, 1), (0, 0)]), jnp.pad(largest, (0, 1))
-    answers = jax.vmap(partial(answer_from_summary, estimator, level, bins))(*fields)
-    return jax.tree.map(lambda x: x[0], answers)
+    counters, largest = count_window(words, table_at, -(-length // _STEP), _ROWS, bins)
+    answer = partial(answer_from_summary, estimator, level, bins)
+    return jax.tree.map(lambda x: x[0], jax.vmap(answer)(counters.astype(int), largest))
 
 
 @lru_cache(maxsize=256)
