@@ -49,7 +49,7 @@ def is_series(native: Any) -> bool:
 
 
 def is_xarray(native: Any) -> bool:
-    return _comes_from(native, {"xarray"}) and hasattr(native, "get_axis_num")
+    return hasattr(native, "get_axis_num") and _comes_from(native, {"xarray"})
 
 
 def _values(series: Any) -> np.ndarray:
@@ -164,7 +164,7 @@ def restorer(native: Any) -> Restore:
     """A function that gives an array the labels of a series, masked array or xarray."""
     if isinstance(native, np.ma.MaskedArray):
         return lambda values: np.ma.array(values, mask=np.ma.getmaskarray(native).copy())
-    if type(native) is not np.ndarray and is_xarray(native):
+    if is_xarray(native):
         return lambda values: native.copy(deep=False, data=values)
     if not is_series(native):
         return lambda values: values

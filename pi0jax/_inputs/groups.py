@@ -73,9 +73,10 @@ class Grouped(Uneven):
                 f"got shapes {values.shape} and {labels.shape}"
             )
         # Result files keep a group together, and then only one label per run needs looking up.
-        probed = labels[:_PROBED]
-        in_runs = 2 * len(run_starts(probed)) <= len(probed)
-        starts = run_starts(labels if in_runs else probed)
+        starts = run_starts(labels[:_PROBED])
+        in_runs = 2 * len(starts) <= min(len(labels), _PROBED)
+        if in_runs and len(labels) > _PROBED:
+            starts = run_starts(labels)
         distinct, codes = factorize(labels[starts] if in_runs else labels)
         if coded:
             distinct = [coded[0][code] for code in distinct]
