@@ -56,6 +56,8 @@ def interfaces(p):
             own = uneven if form in ("ragged list", "Arrow table") else peer
             if form in ("axis=0", "sorted", "heavily tied"):
                 own = peers.fastest(name, given.T if options else given)
+            elif form == "half missing":  # the peer gets only as many values as are present
+                own = peers.fastest(name, p[:, : p.shape[1] // 2], batched=False)
             yield row(f"{name}, {form}", partial(function, given, **options), peer=own)
         yield row(f"{name}, under jit", jobs.under_jit(function, p), peer=peer)
         for form, labels in jobs.group_labels(p):
