@@ -1,9 +1,9 @@
 """How much of what one study discovers is real in another."""
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pi0jax._fdr.qvalues import qvalues
 from pi0jax._flags import Flag
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
-from pi0jax._inputs.groups import factorize, label_array
+from pi0jax._inputs.groups import label_array
 from pi0jax._options import check_option
 from pi0jax._text_table import format_table
 
@@ -23,14 +23,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Replication:
-    """Entry [i, j] is about the discoveries of study i, looked up in study j.
+    """Entry [i, j] is about the discoveries of study i, looked up in target j.
 
     Attributes:
         discoveries: how many each study has.
-        n: how many of those have a p-value in the other study.
-        pi1: 1 − π0 of those p-values. It is NaN on the diagonal and where `n` is 0.
+        n: how many of those have a p-value in the target, or are `unlisted`.
+        pi1: 1 − π0 of those. It is NaN for a study and itself, and where `n` is 0.
         lower, upper: its interval.
         flags: bits of `Flag`.
+        unlisted: how many are missing from a target that lists only its small p-values. They
+            failed to replicate.
+        targets: the names in `lookup`, or else `studies` again.
     """
 
     studies: tuple[Hashable, ...]
@@ -40,21 +43,26 @@ class Replication:
     lower: np.ndarray
     upper: np.ndarray
     flags: np.ndarray
+    unlisted: np.ndarray
+    targets: tuple[Hashable, ...]
 
     def to_records(self) -> list[dict[str, Any]]:
         """One dict per ordered pair of studies."""
         return [
             {
-                "discovery": self.studies[i],
-                "replication": self.studies[j],
+                "discovery": study,
+                "replication": target,
                 "discoveries": int(self.discoveries[i]),
                 **{
                     name: getattr(self, name)[i, j].item()
                     for name in ("n", "pi1", "lower", "upper")
                 },
                 "flags": Flag(int(self.flags[i, j])).names,
+                "unlisted": int(self.unlisted[i, j]),
             }
-            for i, j in itertools.permutations(range(len(self.studies)), 2)
+            for i, study in enumerate(self.studies)
+            for j, target in enumerate(self.targets)
+            if study != target
         ]
 
     def to_pandas(self) -> "pd.DataFrame":
@@ -65,10 +73,17 @@ class Replication:
 
     def __repr__(self) -> str:
         rows = [
-            {"π1, found in ↓": str(name)} | dict(zip(map(str, self.studies), row, strict=True))
+            {"π1, found in ↓": str(name)} | dict(zip(map(str, self.targets), row, strict=True))
             for name, row in zip(self.studies, self.pi1.tolist(), strict=True)
         ]
         return "\n".join(format_table(rows, "{:.3f}"))
+
+
+class Numbered(NamedTuple):
+    """A study whose ids are numbers from 0. A negative one is in no study that discovers."""
+
+    ids: np.ndarray
+    p: np.ndarray
 
 
 def _ids_and_values(name: Hashable, study: Any) -> tuple[np.ndarray | None, np.ndarray]:
@@ -84,53 +99,136 @@ def _ids_and_values(name: Hashable, study: Any) -> tuple[np.ndarray | None, np.n
     return ids, p
 
 
-def _aligned(studies: Mapping[Hashable, Any]) -> dict[Hashable, np.ndarray]:
-    """Each study's p-values, in one common order of ids."""
-    ids, values = zip(*itertools.starmap(_ids_and_values, studies.items()), strict=True)
-    if any(own is None for own in ids):
-        if any(own is not None for own in ids) or len(set(map(len, values))) > 1:
-            raise ValueError("give ids for every study, or for none and vectors of one length")
-        return dict(zip(studies, values, strict=True))
-    same_kind = len({own.dtype.kind for own in ids}) == 1
-    distinct, codes = factorize(np.concatenate(ids, dtype=None if same_kind else object))
-    aligned = {}
-    parts = np.split(codes, np.cumsum([len(p) for p in values]))
-    for name, p, rows in zip(studies, values, parts, strict=False):
-        rows, p = rows[~np.isnan(p)], p[~np.isnan(p)]
-        for repeated in np.flatnonzero(np.bincount(rows) > 1)[:1]:
-            raise ValueError(f"study {name!r} has the id {distinct[repeated]!r} more than once")
-        aligned[name] = np.full(len(distinct), np.nan)
-        aligned[name][rows] = p
-    return aligned
+class _Numbering:
+    """Numbers the ids of one study at a time, so that each id is held just once."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._positions: np.ndarray | None = None
+
+    def id_of(self, number: int) -> Hashable:
+        return next(itertools.islice(self._numbers, number, None))
+
+    def numbered(self, name: Hashable, study: Any, may_add: bool) -> Numbered:
+        (ids, p), known = _ids_and_values(name, study), self._numbers
+        if ids is None and self._positions is None:
+            self._positions = np.arange(len(p))
+        if self._positions is not None:
+            if ids is not None or known or len(p) != len(self._positions):
+                raise ValueError("give ids for every study, or for none and vectors of one length")
+            return Numbered(self._positions, p)
+        assert ids is not None
+        if may_add:
+            numbers = [known.setdefault(own, len(known)) for own in ids.tolist()]
+        else:
+            numbers = [known.get(own, -1) for own in ids.tolist()]
+        return Numbered(np.array(numbers, np.int32), p)
+
+
+def _by_number(
+    name: Hashable, study: Numbered, size: int, id_of: Callable[[int], Hashable], *, strict: bool
+) -> np.ndarray:
+    """The p-value of each id, or NaN. Unless `strict`, an id may repeat with the same p-value."""
+    listed = (study.ids >= 0) & ~np.isnan(study.p)
+    ids, p, table = study.ids[listed], study.p[listed], np.full(size, np.nan)
+    table[ids] = p
+    repeated = np.flatnonzero(np.bincount(ids) > 1) if strict else ids[table[ids] != p]
+    if len(repeated):
+        raise ValueError(f"study {name!r} has the id {id_of(int(repeated[0]))!r} more than once")
+    return table
+
+
+def _threshold(name: Hashable, p: np.ndarray) -> float | None:
+    """The largest p-value of a study that lists only its small ones."""
+    is_truncated = Flag.of(estimate({name: p}, "storey").flags) & Flag.TRUNCATED
+    return float(np.nanmax(p)) if is_truncated else None
+
+
+def _with_unlisted(p: np.ndarray, threshold: float | None) -> np.ndarray:
+    """An unlisted p-value lies above the threshold, so it stands in evenly there, as nulls do."""
+    if threshold is not None:
+        count = int(np.count_nonzero(unlisted := np.isnan(p)))
+        p[unlisted] = threshold + (1 - threshold) * (np.arange(count) + 0.5) / max(count, 1)
+    return p
+
+
+def _discoveries(
+    studies: Mapping[Hashable, Numbered], method: Method, fdr: float
+) -> list[np.ndarray]:
+    q = qvalues({name: study.p for name, study in studies.items()}, method)
+    return [study.ids[np.asarray(q[name]) <= fdr] for name, study in studies.items()]
+
+
+def check_fdr(fdr: float) -> None:
+    check_option("fdr", fdr, lambda alpha: 0 < alpha < 1, "between 0 and 1")
+
+
+def replicate_numbered(
+    studies: Mapping[Hashable, Numbered],
+    lookup: Mapping[Hashable, Numbered] | None,
+    id_of: Callable[[int], Hashable],
+    method: Method,
+    fdr: float,
+    level: float,
+) -> Replication:
+    """As `replicate`. One target is done at a time, which bounds the memory."""
+    targets = studies if lookup is None else lookup
+    if not studies or not targets or len({*studies, *targets}) < 2:
+        count = len({*studies, *targets})
+        raise ValueError(f"replication needs at least two studies, got {count}")
+    size = 1 + max(int(s.ids.max(initial=0)) for s in (*studies.values(), *targets.values()))
+    for name, study in studies.items():
+        _by_number(name, study, size, id_of, strict=True)
+    found, columns = _discoveries(studies, method, fdr), []
+    for name, target in targets.items():
+        table = _by_number(name, target, size, id_of, strict=False)
+        threshold, looked_up = _threshold(name, target.p), [table[ids] for ids in found]
+        unlisted = np.array([np.isnan(p).sum() * (threshold is not None) for p in looked_up])
+        fit = estimate([_with_unlisted(p, threshold) for p in looked_up], method, level=level)
+        other = np.array([study != name for study in studies])
+        shares = (np.where(other, 1 - x, np.nan) for x in (fit.pi0, fit.upper, fit.lower))
+        flags = np.asarray(fit.flags) | np.where(unlisted > 0, Flag.TRUNCATED, 0)
+        columns.append((fit.n, *shares, flags * other, unlisted))
+    n, pi1, lower, upper, flags, unlisted = (np.column_stack(c) for c in zip(*columns, strict=True))
+    counts = np.array([len(ids) for ids in found])
+    return Replication(tuple(studies), counts, n, pi1, lower, upper, flags, unlisted, (*targets,))
+
+
+def _by_name(studies: Any) -> Mapping[Hashable, Any]:
+    if frames.is_frame(studies):
+        return frames.frame_columns(studies)
+    return studies if isinstance(studies, Mapping) else dict(enumerate(studies))
 
 
 def replicate(
-    studies: Any, method: Method = "auto", *, fdr: float = 0.05, level: float = 0.95
+    studies: Any,
+    method: Method = "auto",
+    *,
+    lookup: Mapping[Hashable, Any] | None = None,
+    fdr: float = 0.05,
+    level: float = 0.95,
 ) -> Replication:
     """The π1 = 1 − π0 matrix: each study's discoveries, looked up by id in each other study.
+
+    A discovery that the other study lacks is left out, as untested. But if that study lists only
+    its small p-values (`Flag.TRUNCATED`), the discovery failed to replicate.
 
     Args:
         studies: a dict whose values are pandas Series indexed by id, dicts from id to p-value,
             or pairs (ids, p). Or tests that are already aligned: a data frame with a column per
             study, or a dict or array of vectors.
         method: for the q-values that define discoveries, and for π1.
+        lookup: a dict of studies to look the discoveries up in, instead of `studies`. For eQTLs,
+            `studies` has each lead pair's permutation p-value, and this every pair's nominal one.
+            A name that is in both is one study, and is not looked up in itself.
         fdr: a discovery has a q-value of at most this.
     """
-    check_option("fdr", fdr, lambda alpha: 0 < alpha < 1, "between 0 and 1")
-    if frames.is_frame(studies):
-        studies = frames.frame_columns(studies)
-    elif not isinstance(studies, Mapping):
-        studies = dict(enumerate(studies))
-    if len(studies) < 2:
-        raise ValueError(f"replication needs at least two studies, got {len(studies)}")
-    p = _aligned(studies)
-    found = {name: q <= fdr for name, q in qvalues(p, method).items()}
-    fit = estimate([p[b][found[a]] for a in p for b in p], method, level=level)
-    shape, other = (len(p), len(p)), ~np.eye(len(p), dtype=bool)
-    shares = (
-        np.where(other, 1 - x.reshape(shape), np.nan) for x in (fit.pi0, fit.upper, fit.lower)
-    )
-    n = np.asarray(fit.n).reshape(shape)
-    return Replication(
-        tuple(p), n.diagonal().copy(), n, *shares, np.asarray(fit.flags).reshape(shape) * other
-    )  # type: ignore[call-arg, arg-type]
+    check_fdr(fdr)
+    numbering = _Numbering()
+
+    def numbered(given: Any, may_add: bool) -> dict[Hashable, Numbered]:
+        return {name: numbering.numbered(name, s, may_add) for name, s in _by_name(given).items()}
+
+    first = numbered(studies, may_add=True)
+    second = None if lookup is None else numbered(lookup, may_add=False)
+    return replicate_numbered(first, second, numbering.id_of, method, fdr, level)

@@ -92,7 +92,7 @@ def test_standard_input_and_a_closed_pipe():
     child.stdin.write(GOLUB.read_bytes())
     child.stdin.close()
     assert child.stderr.read().decode().splitlines() == ["pi0jax: -: using column 'p'"]
-    child.wait()
+    assert child.wait() == 1  # the results went nowhere
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")

@@ -4,7 +4,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _QUIET_SECONDS = 1.5
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -19,7 +22,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         where = f"{error.filename}: " if error.filename else ""
         return where + error.strerror.lower()
-    return str(error) or type(error).__name__
+    path = getattr(error, "path", None) if isinstance(error, ValueError) else None
+    return (f"{path}: " if path else "") + (str(error) or type(error).__name__)
 
 
 @contextmanager
@@ -43,7 +47,7 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
         yield advance
 
 
-def _progress_bar(title: str) -> Any:
+def _progress_bar(title: str) -> "Progress":
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress

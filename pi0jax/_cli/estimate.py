@@ -1,37 +1,45 @@
 """pi0jax estimate"""
 
+import itertools
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 from pi0jax._cli import options
 from pi0jax._cli.console import remark
-from pi0jax._cli.files import FileRun, check_output
-from pi0jax._cli.records import write_records
 from pi0jax._flags import Flag
 
+if TYPE_CHECKING:
+    from pi0jax._files.request import Request
 
+
+@options.reads_files
 def command(
     files: options.Files,
-    column: options.Columns = None,
-    by: options.By = None,
-    wide: options.Wide = False,
+    request: "Request",
     method: options.MethodName = "auto",
     level: options.Level = 0.95,
-    scale: options.ScaleOption = None,
+    n_tests: options.TestCount = None,
     on_invalid: options.OnInvalid = options.Invalid.stop,
     form: options.FormatOption = None,
     output: options.Output = None,
 ) -> None:
     """Estimate π0 for each file, group or column."""
-    from pi0jax._estimate import checked_level
-    from pi0jax._estimators.names import as_estimator
-    from pi0jax._files.streaming import estimate_file
+    import numpy as np
 
-    check_output(output, files)
-    estimator, level = as_estimator(method), checked_level(level)
-    run = FileRun(files, options.request(column, by, wide, scale, on_invalid))
-    records, flags = [], Flag(0)
-    for path, fit in run.each(lambda reader: estimate_file(reader, estimator, level)):
-        records += [r | {"dataset": run.label(path, r["dataset"])} for r in fit.to_records()]
-        flags |= fit.all_flags
-    if records:
-        write_records(records, form, output)
-    remark(flags.advice)
-    run.finish()
+    from pi0jax._cli.files import FileRun, check_output
+    from pi0jax._cli.fitting import checked_settings, picked, records_of
+    from pi0jax._cli.records import check_text_output, write_records
+    from pi0jax._cli.streaming import estimate_study
+
+    settings, results, flags = checked_settings(method, level, n_tests), [], Flag(0)
+    with FileRun(files, replace(request, flag_invalid=on_invalid is options.Invalid.flag)) as run:
+        check_output(output, run.sources)
+        check_text_output(output)
+        for study, fit in run.each(lambda study: estimate_study(study, settings)):
+            rows, labels = study.real_data_sets(np.asarray(fit.n)), study.labels()
+            fit = picked(fit, rows)
+            results.append(records_of(fit, [run.label(study, labels[row]) for row in rows]))
+            flags |= fit.all_flags
+        if results:
+            write_records(itertools.chain(*results), form, output)
+        remark(flags.advice)

@@ -2,20 +2,31 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from contextlib import ExitStack
+from typing import Self, TypeVar
 
 import typer
 
 from pi0jax._cli.console import describe, progress, remark
-
-if TYPE_CHECKING:
-    from pi0jax._files.reading import Reader
-    from pi0jax._files.selection import Request
+from pi0jax._cli.remarks import Remarks, report_failures
+from pi0jax._files.problem import FileProblem, listed
+from pi0jax._files.request import Request
+from pi0jax._files.sources import Source, parquet_folder
+from pi0jax._files.study import Study
+from pi0jax._files.table import step_of
 
 T = TypeVar("T")
 
 
-def check_output(output: str | None, inputs: Sequence[str]) -> None:
+def identity(path: str) -> tuple[int, int] | None:
+    """Equal for any two names of one file. None if there is no such file."""
+    if not os.path.isfile(path):
+        return None
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def check_output(output: str | None, inputs: Sequence[Source]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
     if output is None or output == "-":
         return
@@ -23,45 +34,109 @@ def check_output(output: str | None, inputs: Sequence[str]) -> None:
         raise ValueError(f"{output} is a folder; give a file name")
     if not os.path.isdir(os.path.dirname(output) or "."):
         raise ValueError(f"the folder of {output} does not exist")
-    if os.path.isfile(output):
-        for path in filter(os.path.exists, inputs):
-            if os.path.samefile(path, output):
-                raise ValueError(f"the output would overwrite the input {path}")
+    if target := identity(output):
+        for source in inputs:
+            if identity(source.path) == target:
+                raise ValueError(f"the output would overwrite the input {source.path}")
+
+
+def _check_distinct(sources: Sequence[Source]) -> None:
+    seen = set()
+    for source in sources:
+        if (key := identity(source.path) or source.path) in seen:
+            raise ValueError(f"{source.path} is given twice, so its tests would count twice")
+        seen.add(key)
 
 
 class FileRun:
-    """Works through files. One that cannot be read is reported, and the rest are still done."""
+    """Works through studies. If one cannot be read, the rest are still done.
 
-    def __init__(self, paths: Sequence[str], request: "Request") -> None:
-        self.paths, self.request, self.failed = paths, request, False
-        self.opened: dict[str, str] = {}  # copies of inputs that can be read just once
+    The errors are reported on leaving its `with` block, and the exit status is then 1.
 
-    def each(self, work: Callable[["Reader"], T]) -> Iterator[tuple[str, T]]:
-        from pi0jax._files.opening import open_table
-        from pi0jax._files.problem import FileProblem
-        from pi0jax._files.reading import Reader
+    Attributes:
+        studies: the files of each, by its name.
+        failed: the cause, by file.
+    """
 
-        for path in self.paths:
-            try:
-                with (
-                    progress(path) as advance,
-                    open_table(self.opened.get(path, path), self.request.names, advance) as table,
-                ):
-                    reader = Reader(table, self.request)
-                    remark(f"{path}: {reader.selection.remark}")
-                    result = work(reader)
-            except (FileProblem, OSError) as error:
-                remark(f"error: {path}: {describe(error)}")
-                self.failed = True
-            else:
-                yield path, result
+    def __init__(self, paths: Sequence[str], request: Request) -> None:
+        self.request, self._copies = request, ExitStack()
+        self.studies: dict[str, list[Source]] = {}
+        self.failed: dict[str, str] = {}
+        found = [(path, self._sources(path)) for path in paths]
+        self._files = sum(max(len(sources), 1) for _, sources in found)
+        self._labels_name_file = len(paths) > 1 and not request.together
+        if not request.together:
+            self.studies = {path: sources for path, sources in found if sources}
+        elif not self.failed:
+            name = paths[0] + f" and {len(paths) - 1} more" * (len(paths) > 1)
+            self.studies = {name: [source for _, sources in found for source in sources]}
+        for sources in self.studies.values():
+            _check_distinct(sources)
 
-    def label(self, path: str, within: object) -> str:
-        """The name of a data set: its file, its label in the file, or both if need be."""
-        if within is None:
-            return path
-        return str(within) if len(self.paths) == 1 else f"{path}:{within}"
+    def __enter__(self) -> Self:
+        return self
 
-    def finish(self) -> None:
-        if self.failed:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._copies.close()
+        report_failures(self.failed, self._files)
+        if self.failed and error is None:
             raise typer.Exit(1)
+
+    def _sources(self, path: str) -> list[Source]:
+        if not os.path.isdir(path):
+            return [Source(path)]
+        try:
+            sources, others = parquet_folder(path)
+        except (FileProblem, OSError) as error:
+            self._fail(path, error)
+            return []
+        left_out = f", without {listed(others, 5)}" if others else ""
+        remark(f"{path}: reading its {len(sources)} Parquet files as one study{left_out}")
+        return sources
+
+    def _fail(self, name: str, error: FileProblem | OSError) -> None:
+        if isinstance(error, FileProblem):
+            self.failed[error.path or name] = str(error)
+        else:
+            self.failed[error.filename or name] = (error.strerror or describe(error)).lower()
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for sources in self.studies.values() for source in sources]
+
+    def keep_pipes(self) -> None:
+        """For a command that reads its files twice."""
+        for source in self.sources:
+            source.keep(self._copies)
+
+    def each(
+        self,
+        work: Callable[[Study], T],
+        names: Sequence[str] | None = None,
+        request: Request | None = None,
+    ) -> Iterator[tuple[Study, T]]:
+        """The result of `work` for each study, or for those with these names, that can be read."""
+        remarks, names = Remarks(self._files), list(self.studies) if names is None else names
+        title = names[0] if len(names) == 1 else f"{len(names)} files"
+        with progress(title) as advance:
+            for done, name in enumerate(names):
+                study = Study(
+                    name,
+                    self.studies[name],
+                    request or self.request,
+                    lambda note: remarks.add(*note),
+                    step_of(advance, done, len(names)),
+                )
+                try:
+                    result = work(study)
+                except (FileProblem, OSError) as error:
+                    self._fail(name, error)
+                else:
+                    yield study, result
+        remarks.summarise()
+
+    def label(self, study: Study, within: str | None) -> str:
+        """The name of a data set: its study, its label in the study, or both if need be."""
+        if within is None:
+            return study.name
+        return f"{study.name}:{within}" if self._labels_name_file else within

@@ -1,12 +1,14 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
-    from pi0jax._files.selection import Request
+    from pi0jax._files.request import Request
 
 
 class Format(StrEnum):
@@ -19,6 +21,15 @@ class ScaleName(StrEnum):
     p = "p"
     minus_log10 = "-log10"
     log10 = "log10"
+    ln = "ln"
+    z = "z"
+    chi2 = "chi2"
+
+
+class Alternative(StrEnum):
+    two_sided = "two-sided"
+    less = "less"
+    greater = "greater"
 
 
 class Invalid(StrEnum):
@@ -34,17 +45,40 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
-        help="Delimited text (plain or compressed), Parquet or .npy; - is standard input.",
+        help="Delimited text (plain or compressed), GWAS-VCF, a workbook, .npy, Parquet or a "
+        "folder of it; - is standard input.",
     ),
 ]
 Columns = Annotated[
     list[str] | None,
-    option("--column -c", "The p-value column, if it has no usual name. Repeatable.", "NAME"),
+    option("--column -c", "The p-value column, or a pattern such as 'P_*'. Repeatable.", "NAME"),
 ]
 By = Annotated[
     list[str] | None, option("--by", "One data set per value of this column. Repeatable.", "NAME")
 ]
 Wide = Annotated[bool, option("--wide", "One data set per column.")]
+Where = Annotated[
+    list[str] | None,
+    option("--where", "Keep these rows; OP is == != < <= > >=. Repeatable.", "'COLUMN OP VALUE'"),
+]
+Together = Annotated[bool, option("--together", "All files are one study.")]
+AlternativeOption = Annotated[Alternative, option("--alternative", "Which tail of z counts.")]
+StandardError = Annotated[
+    str | None,
+    option("--se", "The column of standard errors; --column is then the effect.", "NAME"),
+]
+Sheet = Annotated[str | None, option("--sheet", "The sheet of a workbook.", "NAME")]
+TestCount = Annotated[
+    int | None,
+    typer.Option(
+        "--n-tests",
+        help="How many tests each data set had, if only the smallest p-values are listed.",
+        metavar="N",
+        min=1,
+        max=2**53,
+    ),
+]
+Fdr = Annotated[float, option("--fdr", "The q-value that makes a discovery.")]
 ScaleOption = Annotated[
     ScaleName | None, option("--scale", "What the column holds, if its name does not tell.")
 ]
@@ -63,21 +97,44 @@ Output = Annotated[
 ]
 
 
-def request(
-    columns: list[str] | None,
-    by: list[str] | None,
-    wide: bool,
-    scale: ScaleName | None,
-    on_invalid: Invalid = Invalid.stop,
-    ids: tuple[str, ...] | None = None,
+def _request(
+    column: Columns = None,
+    by: By = None,
+    wide: Wide = False,
+    where: Where = None,
+    together: Together = False,
+    scale: ScaleOption = None,
+    alternative: AlternativeOption = Alternative.two_sided,
+    se: StandardError = None,
+    sheet: Sheet = None,
 ) -> "Request":
-    from pi0jax._files.selection import Request
+    from pi0jax._files.request import Condition, Request
 
     return Request(
-        tuple(columns or ()),
-        tuple(by or ()),
-        wide,
-        scale.value if scale else None,  # type: ignore[arg-type]
-        on_invalid is Invalid.flag,
-        ids,
+        columns=tuple(column or ()),
+        by=tuple(by or ()),
+        wide=wide,
+        where=tuple(map(Condition.parse, where or ())),
+        together=together,
+        scale=scale.value if scale else None,
+        alternative=alternative.value,
+        se=se,
+        sheet=sheet,
     )
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that say what to read, in place of its parameter `request`."""
+    shared = inspect.signature(_request).parameters
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        parameters += shared.values() if parameter.name == "request" else [parameter]
+
+    def with_options(**values: Any) -> None:
+        request = _request(**{name: values.pop(name) for name in shared})
+        command(request=request, **values)
+
+    with_options.__doc__ = command.__doc__
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_options

@@ -1,14 +1,14 @@
 """Parquet and NumPy files."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
+from pi0jax._files import cells
 from pi0jax._files.problem import FileProblem, quoted
-from pi0jax._files.table import Batch, Table
+from pi0jax._files.table import Advance, Batch, Table
 
 _CELLS_PER_BATCH = 2**21
 _ROWS_SAMPLED = 200
@@ -19,32 +19,62 @@ def _row_number(before: int, row: int) -> str:
 
 
 class ParquetTable(Table):
+    """The `partitions` that the names of its folders give, as in chr=1, are further columns."""
+
     ending = ".parquet"
 
-    def __init__(self, source: Any, advance: Any) -> None:
+    def __init__(
+        self, source: str | pa.Buffer, partitions: Mapping[str, str], advance: Advance
+    ) -> None:
         from pyarrow import parquet
 
-        self._open, self._advance = partial(parquet.ParquetFile, source, pre_buffer=False), advance
-        self.schema = self._open().schema_arrow
-        self.names = self.schema.names
+        self._open = partial(
+            parquet.ParquetFile, source, pre_buffer=False, page_checksum_verification=True
+        )
+        file = self._open()
+        self.schema, self._metadata, self._advance = file.schema_arrow, file.metadata, advance
+        self._partitions = {k: v for k, v in partitions.items() if k not in self.schema.names}
+        self.names = [*self.schema.names, *self._partitions]
+
+    @cached_property
+    def sample(self) -> list[list[str]]:
+        first = next(self._open().iter_batches(_ROWS_SAMPLED), None)
+        columns = [] if first is None else list(map(cells.texts, first.columns))
+        return [[*row, *self._partitions.values()] for row in zip(*columns, strict=True)]
 
     @property
-    def sample(self) -> list[list[str]]:  # type: ignore[override]
-        first = next(self._open().iter_batches(_ROWS_SAMPLED), None)
-        columns = [] if first is None else [column.to_pylist() for column in first.columns]
-        return [["" if c is None else str(c) for c in row] for row in zip(*columns, strict=True)]
+    def codecs(self) -> dict[str, str]:
+        """The compression of each column, as `ParquetWriter` names it."""
+        if not self._metadata.num_row_groups:
+            return {}
+        group, renamed = self._metadata.row_group(0), {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
+        columns = map(group.column, range(group.num_columns))
+        return {c.path_in_schema: renamed.get(c.compression, c.compression) for c in columns}
 
     def whole_batches(self) -> Iterator[pa.RecordBatch]:
         return self._open().iter_batches(max(_CELLS_PER_BATCH // len(self.names), 1))
 
+    def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
+        if name in self._partitions:
+            return pa.repeat(self._partitions[name], len(batch))
+        return batch[name]
+
     def batches(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
-        for field in map(self.schema.field, numbers):
-            if pa.types.is_nested(field.type) or pa.types.is_temporal(field.type):
+        wanted = {column: self.names[column] for column in (*numbers, *labels)}
+        stored = [column for column in wanted if column < len(self.schema)]
+        for column in stored:
+            field = self.schema.field(column)
+            if self.names.count(field.name) > 1:
+                raise FileProblem(f"several columns are called {quoted(field.name)}")
+            if pa.types.is_nested(field.type) or (
+                column in numbers and pa.types.is_temporal(field.type)
+            ):
                 raise FileProblem(f"column {quoted(field.name)} holds {field.type}, not numbers")
-        names = [self.names[column] for column in (*numbers, *labels)]
-        file, before = self._open(read_dictionary=names[len(numbers) :]), 0
-        for batch in file.iter_batches(max(_CELLS_PER_BATCH // len(names), 1), columns=names):
-            yield Batch([batch[name] for name in names], partial(_row_number, before))
+        file = self._open(read_dictionary=[wanted[c] for c in stored if c not in numbers])
+        before, height = 0, max(_CELLS_PER_BATCH // len(wanted), 1)
+        for batch in file.iter_batches(height, columns=[wanted[column] for column in stored]):
+            columns = {column: self._column(batch, name) for column, name in wanted.items()}
+            yield Batch(columns, partial(_row_number, before))
             before += len(batch)
             self._advance(before / max(file.metadata.num_rows, 1))
 
@@ -54,7 +84,7 @@ class ArrayTable(Table):
 
     ending = ".npy"
 
-    def __init__(self, array: np.ndarray, advance: Any) -> None:
+    def __init__(self, array: np.ndarray, advance: Advance) -> None:
         self.array, self._advance = array, advance
         if array.dtype.names and array.ndim == 1:
             self.names = list(array.dtype.names)
@@ -67,16 +97,18 @@ class ArrayTable(Table):
                 f"expected a vector or matrix of numbers, got {array.dtype}{array.shape}"
             )
 
-    @property
-    def sample(self) -> list[list[str]]:  # type: ignore[override]
+    @cached_property
+    def sample(self) -> list[list[str]]:
         return [list(map(str, row)) for row in self.array[:8].tolist()]
+
+    def _column(self, rows: np.ndarray, column: int) -> pa.Array:
+        values = rows[self.names[column]] if self.has_header else rows[:, column]
+        return pa.array(values.astype(values.dtype.newbyteorder("=")))
 
     def batches(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         wanted = [*numbers, *labels]
         height = max(_CELLS_PER_BATCH // len(wanted), 1)
         for before in range(0, len(self.array), height):
             rows = self.array[before : before + height]
-            columns = (rows[self.names[c]] if self.has_header else rows[:, c] for c in wanted)
-            native = (column.astype(column.dtype.newbyteorder("=")) for column in columns)
-            yield Batch([pa.array(column) for column in native], partial(_row_number, before))
+            yield Batch({c: self._column(rows, c) for c in wanted}, partial(_row_number, before))
             self._advance((before + len(rows)) / len(self.array))

@@ -1,77 +1,72 @@
 """Open a file of any supported format, which its first bytes tell."""
 
-import bz2
 import io
-import lzma
 import os
-import sys
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
-from zlib_ng import gzip_ng, zlib_ng
 
 from pi0jax._files.binary import ArrayTable, ParquetTable
-from pi0jax._files.problem import FileProblem
-from pi0jax._files.table import Table
+from pi0jax._files.compression import Input, decompressed
+from pi0jax._files.problem import FileProblem, damaged
+from pi0jax._files.request import Request
+from pi0jax._files.sources import PARQUET_START, Source
+from pi0jax._files.table import Advance, Table
 from pi0jax._files.text import TextTable
+from pi0jax._files.vcf import VcfTable, is_vcf
 
-STANDARD_INPUT = "-"
-Advance = Callable[[float], None]
-"""Is told what share of the file has been read."""
-
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip_ng.open,  # twice as fast as the standard library
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
-}
-_DAMAGE: tuple[Any, ...] = (
-    EOFError,
-    zlib_ng.error,
-    gzip_ng.BadGzipFile,
-    lzma.LZMAError,
-    pa.ArrowException,
-)
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip, and Excel before 2007
 
 
-def _table(raw: Any, path: str, wanted: Collection[str], advance: Advance) -> Table:
-    start, on_disk = raw.peek(8), path != STANDARD_INPUT and os.path.isfile(path)
-    if start.startswith(b"PAR1\x15"):
-        return ParquetTable(path if on_disk else pa.py_buffer(raw.read()), advance)
-    if start.startswith(b"\x93NUMPY"):
-        try:
-            array = np.load(path, "r") if on_disk else np.load(io.BytesIO(raw.read()))
-        except ValueError as error:
-            raise FileProblem(f"cannot be read as a NumPy array: {error}") from None
-        return ArrayTable(array, advance)
-    stream = next((f(raw) for magic, f in _DECOMPRESSORS.items() if start.startswith(magic)), raw)
+def _array(raw: Input, source: Source) -> np.ndarray:
+    try:
+        return np.load(source.path, "r") if source.on_disk else np.load(io.BytesIO(raw.read()))
+    except (ValueError, EOFError) as error:
+        raise FileProblem(f"cannot be read as a NumPy array: {error}") from None
 
-    def read(size: int) -> bytes:
-        if on_disk:
-            advance(raw.tell() / max(os.fstat(raw.fileno()).st_size, 1))
-        return stream.read(size)
 
-    return TextTable(read, wanted)
+def _text(raw: Input, source: Source, request: Request, advance: Advance) -> Table:
+    content, size = decompressed(raw), os.path.getsize(source.path) if source.on_disk else 0
+
+    def read(count: int) -> bytes:
+        if size:
+            advance(raw.done / size)
+        return content(count)
+
+    text = TextTable(read, request.names)
+    table = VcfTable(text) if is_vcf(text) else text
+    table.compression = raw.compression
+    return table
+
+
+def _table(raw: Input, source: Source, request: Request, advance: Advance) -> Table:
+    if raw.start.startswith(_WORKBOOK_STARTS):
+        from pi0jax._files.workbook import open_sheet
+
+        return open_sheet(raw.read(), request.sheet, request.names)
+    if raw.start.startswith(PARQUET_START):
+        content = source.path if source.on_disk else pa.py_buffer(raw.read())
+        return ParquetTable(content, source.partitions, advance)
+    if raw.start.startswith(b"\x93NUMPY"):
+        return ArrayTable(_array(raw, source), advance)
+    return _text(raw, source, request, advance)
 
 
 @contextmanager
 def open_table(
-    path: str, wanted: Collection[str] = (), advance: Advance = lambda share: None
+    source: Source, request: Request, advance: Advance = lambda share: None
 ) -> Iterator[Table]:
-    """Open `path`, or standard input for "-". Failures to read it become `FileProblem`."""
-    with ExitStack() as stack:
+    """Failures to read the file become a `FileProblem` that has its path."""
+    try:
         try:
-            raw = (
-                sys.stdin.buffer
-                if path == STANDARD_INPUT
-                else stack.enter_context(open(path, "rb"))
-            )
-        except OSError as error:
-            raise FileProblem(str(error.strerror).lower()) from None
-        try:
-            yield _table(raw, path, wanted, advance)
-        except _DAMAGE as error:
-            raise FileProblem(f"the file is damaged or cut short: {error}") from None
+            with source.open() as raw:
+                yield _table(Input(raw), source, request, advance)
+        except (pa.ArrowException, OSError) as error:
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                raise
+            raise damaged(error) from None
+    except FileProblem as problem:
+        problem.path = problem.path or source.path
+        raise

@@ -1,105 +1,148 @@
-"""From a table to checked p-values, with the data set that each belongs to."""
+"""From the cells of a column to checked values, on the scale that the file has them on."""
 
-from collections.abc import Iterator
+import math
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from pi0jax._driver.validation import outside_unit_interval
 from pi0jax._files import cells
-from pi0jax._files.problem import FileProblem, quoted
-from pi0jax._files.selection import Request, Scale, select
+from pi0jax._files.names import is_ratio_name
+from pi0jax._files.problem import as_option
+from pi0jax._files.request import Request
+from pi0jax._files.selection import Tests
 from pi0jax._files.table import Batch, Table
-from pi0jax._inputs.groups import run_starts
+from pi0jax._inputs.scales import Scale
 
-_SEPARATOR = "/"
-
-
-class Part(NamedTuple):
-    """Some rows: the p-values of each chosen column, and each row's index into `Reader.groups`."""
-
-    values: list[np.ndarray]
-    groups: np.ndarray | None
+TINY_P = 1e-300  # below it, a p-value or its q-value may underflow
+_SLACK = 1e-9  # tails that are summed exceed 1 by up to this
+_FLOAT32_SLACK = 16 * float(np.finfo(np.float32).eps)
 
 
-class Reader:
-    """Reads the chosen columns of a table once.
+class _Range(NamedTuple):
+    low: float
+    high: float
+    at_one: float  # the value for p = 1
+
+
+_RANGES = {
+    "p": _Range(0, 1, 1),
+    "z": _Range(-math.inf, math.inf, 0),
+    "chi2": _Range(0, math.inf, 0),
+    "-log10": _Range(0, math.inf, 0),
+    "log10": _Range(-math.inf, 0, 0),
+    "ln": _Range(-math.inf, 0, 0),
+}
+
+
+class Values(NamedTuple):
+    """Some rows of a column of tests.
 
     Attributes:
-        groups: the number of each group met so far, by its labels.
+        written_logs: ln p of each plain p-value below `TINY_P`, from its digits, if asked for.
     """
 
-    def __init__(self, table: Table, request: Request) -> None:
-        self.table, self.request, self.selection = table, request, select(table, request)
-        self.columns = [table.names[column] for column in self.selection.columns]
-        self.groups: dict[tuple[str, ...], int] = {}
+    values: np.ndarray
+    scale: Scale
+    written_logs: np.ndarray | None = None
 
-    def _p_values(self, column: pa.Array, name: str, scale: Scale, batch: Batch) -> np.ndarray:
-        def problem(row: int, complaint: str) -> FileProblem:
-            text = quoted(cells.cell_text(column, row))
-            return FileProblem(f"{batch.place(row)}: {text} in column {quoted(name)} {complaint}")
 
-        try:
-            values = cells.numbers(column)
-        except cells.NotANumber as error:
-            raise problem(error.row, "is neither a number nor a missing value") from None
-        if column.type == pa.float32():
-            values = values.astype(np.float32)
-        if scale != "p":
-            with np.errstate(over="ignore", under="ignore"):
-                values = 10.0 ** (values.astype(np.float64) * (-1 if scale == "-log10" else 1))
-        suspect = np.fmin.reduce(values) < 0 or np.fmax.reduce(values) > 1
-        if suspect and not self.request.flag_invalid:
-            for row in np.flatnonzero(outside_unit_interval(values))[:1].tolist():
-                if scale != "p":
-                    raise problem(row, f"has the wrong sign for {scale} p; see --scale")
-                hint = "; for −log10 p, pass --scale=-log10" if values[row] > 1 else ""
-                raise problem(row, f"is outside [0, 1]{hint}")
+def only_rows(batch: Batch, rows: np.ndarray) -> Batch:
+    return Batch(
+        {column: cells.taken(array, rows) for column, array in batch.columns.items()},
+        lambda row: batch.place(int(rows[row])),
+        lambda column: cells.taken(batch.written(column), rows),
+    )
+
+
+def _not_a_number(text: str, name: str) -> str:
+    complaint = "is neither a number nor a missing value"
+    bound = text.lstrip("<>≤≥= ")
+    if bound != text and cells.is_number(bound):
+        sign = text[: text.index(bound)].strip()
+        return (
+            f"{complaint}. Keep such rows, or π0 will be biased: use the exact p-values, "
+            f"or remove the {sign!r} so that the bound stands for the value"
+        )
+    if text == name:
+        return f"{complaint}, but a second header; pass the separate files with --together"
+    return complaint
+
+
+def _numbers(table: Table, batch: Batch, column: int) -> np.ndarray:
+    try:
+        return cells.numbers(batch.columns[column])
+    except cells.NotANumber as error:
+        complaint = _not_a_number(batch.text(column, error.row), table.names[column])
+        raise table.cell_problem(batch, column, error.row, complaint) from None
+
+
+def _z_scores(table: Table, batch: Batch, column: int, error_column: int) -> np.ndarray:
+    effects, errors = (_numbers(table, batch, c).astype(float) for c in (column, error_column))
+
+    def refuse(wrong: np.ndarray, where: int) -> None:
+        if wrong.any():
+            advice = as_option("--where", f"{table.names[where]} > 0")
+            complaint = f"is not positive; leave such rows out with {advice}"
+            raise table.cell_problem(batch, where, int(wrong.argmax()), complaint)
+
+    if is_ratio_name(table.names[column]):  # its standard error is that of its log
+        refuse(effects <= 0, column)
+        effects = np.log(effects)
+    refuse((errors < 0) | ((errors == 0) & (np.abs(effects) > 0)), error_column)
+    with np.errstate(invalid="ignore", over="ignore"):  # 0 over 0 is a test that was not made
+        return effects / errors
+
+
+def _out_of_range(scale: str, lowest: float, highest: float) -> str:
+    if scale == "chi2":
+        return "is negative, which no χ² is; for z-scores, pass --scale z"
+    if scale != "p":
+        other = "--scale=-log10" if lowest >= 0 else "--scale log10 or --scale ln"
+        advice = f"; for the other sign, pass {other}" if lowest >= 0 or highest <= 0 else ""
+        return f"has the wrong sign for {scale} p{advice}"
+    if lowest >= 0:
+        return "is outside [0, 1]; if these are −log10 p or χ², pass --scale=-log10 or --scale chi2"
+    if highest <= 0:
+        return "is outside [0, 1]; if these are logs, pass --scale log10 or --scale ln"
+    return "is outside [0, 1]; if these are z-scores, pass --scale z"
+
+
+def _in_range(
+    table: Table, batch: Batch, tests: Tests, values: np.ndarray, flag_invalid: bool
+) -> np.ndarray:
+    low, high, at_one = _RANGES[tests.scale.name]
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    if not (lowest < low or highest > high):
         return values
+    slack = _FLOAT32_SLACK if values.dtype == np.float32 else _SLACK
+    outside = (values < low) | (values > high)
+    rounding = outside & (values >= at_one - slack) & (values <= at_one + slack)
+    if not flag_invalid and (wrong := outside & ~rounding).any():
+        complaint = _out_of_range(tests.scale.name, lowest, highest)
+        raise table.cell_problem(batch, tests.column, int(wrong.argmax()), complaint)
+    return np.where(rounding, at_one, values)
 
-    def _group_numbers(self, columns: list[pa.Array]) -> np.ndarray:
-        texts, codes = cells.labels(columns[0])
-        keys = [(text,) for text in texts]
-        for column in columns[1:]:
-            texts, more = cells.labels(column)
-            pairs, codes = np.unique(codes * np.int64(len(texts)) + more, return_inverse=True)
-            keys = [
-                (*keys[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.tolist()
-            ]
-        # Groups usually come in runs. A Parquet dictionary may list labels that no row has.
-        starts = run_starts(codes)
-        used = np.zeros(len(keys), bool)
-        used[codes[starts]] = True
-        numbers = np.zeros(len(keys), np.int32)
-        for code in np.flatnonzero(used).tolist():
-            numbers[code] = self.groups.setdefault(keys[code], len(self.groups))
-        return np.repeat(numbers[codes[starts]], np.diff(starts, append=len(codes)))
 
-    def parts(self) -> Iterator[Part]:
-        chosen, scales, by, _ = self.selection
-        any_rows = False
-        for batch in self.table.batches(chosen, by):
-            if len(batch.columns[0]):
-                any_rows = True
-                numbers = zip(batch.columns, self.columns, scales, strict=False)
-                values = [self._p_values(*column, batch) for column in numbers]
-                yield Part(
-                    values, self._group_numbers(batch.columns[len(chosen) :]) if by else None
-                )
-        if not any_rows:
-            raise FileProblem("the table has no rows")
+def _written_logs(batch: Batch, column: int, p: np.ndarray) -> np.ndarray | None:
+    rows = np.flatnonzero(p < np.float64(TINY_P))
+    if not len(rows):
+        return None
+    written = cells.taken(batch.written(column), rows)
+    if pa.types.is_boolean(written.type):
+        return None
+    texts, codes = cells.coded(written)  # a file may have millions of plain zeros
+    logs = [
+        cells.log_of_written(t) if cells.is_number(t) else -math.inf for t in cells.texts(texts)
+    ]
+    return np.array(logs)[codes]
 
-    def labels(self) -> list[str | None]:
-        """A label for each data set: column by column, and within each, group by group."""
-        groups = self.groups if self.selection.by else [()]
-        return [self.label(column, group) for column in self.columns for group in groups]
 
-    @property
-    def by_column(self) -> bool:
-        return len(self.columns) > 1 or self.request.wide
-
-    def label(self, column: str, group: tuple[str, ...]) -> str | None:
-        """None if the whole file is one data set."""
-        parts = (column,) * self.by_column + group
-        return _SEPARATOR.join(parts) if parts else None
+def read_values(table: Table, batch: Batch, tests: Tests, request: Request) -> Values:
+    if tests.errors is not None:
+        return Values(_z_scores(table, batch, tests.column, tests.errors), tests.scale)
+    values = _numbers(table, batch, tests.column)
+    values = _in_range(table, batch, tests, values, request.flag_invalid)
+    if request.tiny and tests.scale.name == "p":
+        return Values(values, tests.scale, _written_logs(batch, tests.column, values))
+    return Values(values, tests.scale)

@@ -5,30 +5,38 @@ import io
 import json
 import math
 import re
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
-_FORMULA = re.compile(r"(?![-+]?[\d.]+$)\s*[-=+@]|[\t\r]")
+Record = Mapping[str, object]
+
+_FORMULA = re.compile(r"(?!([-+]?[\d.]+([eE][-+]?\d+)?|--?)$)\s*[-=+@]|[\t\r]")
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def _spreadsheet_cell(value: Any) -> Any:
+def _spreadsheet_cell(value: object) -> object:
     if isinstance(value, list):
         return "|".join(value)
     # A spreadsheet would run a label that starts like a formula.
     return "'" + value if isinstance(value, str) and _FORMULA.match(value) else _plain(value)
 
 
-def as_csv(records: list[dict[str, Any]], separator: str = ",") -> str:
+def csv_lines(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer, delimiter=separator, lineterminator="\n")
-    writer.writerow(records[0])
-    writer.writerows(map(_spreadsheet_cell, record.values()) for record in records)
+    writer.writerows(map(_spreadsheet_cell, row) for row in rows)
     return buffer.getvalue()
 
 
-def as_json(records: list[dict[str, Any]]) -> str:
+def as_csv(records: Sequence[Record], separator: str = ",", *, header: bool = True) -> str:
+    names = csv_lines([records[0]], separator) if header else ""
+    return names + csv_lines((record.values() for record in records), separator)
+
+
+def json_items(records: Iterable[Record]) -> str:
+    """A line for each record, to go between the brackets of a list."""
     plain = ({key: _plain(value) for key, value in record.items()} for record in records)
-    return "[\n" + ",\n".join(json.dumps(record, ensure_ascii=False) for record in plain) + "\n]\n"
+    return ",\n".join(map(_JSON.encode, plain))

@@ -1,132 +1,161 @@
-"""Decide which columns of a table to read."""
+"""Decide which columns of a table to read, and say so."""
 
-import difflib
-import re
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from pi0jax._files.cells import is_missing, is_number, to_number
-from pi0jax._files.names import Kind, is_id_name, kind_of
+from pi0jax._files import columns as finding
+from pi0jax._files.cells import is_number
+from pi0jax._files.columns import find_column, find_columns, names_of
+from pi0jax._files.names import Kind, is_id_name, is_ratio_name, kind_of
 from pi0jax._files.problem import FileProblem, listed, quoted
+from pi0jax._files.request import Condition, Request
 from pi0jax._files.table import Table
+from pi0jax._files.tools import Tool, columns_like, recognise
+from pi0jax._inputs.scales import Scale
 
-Scale = Literal["p", "-log10", "log10"]
+_SCALE_WORDS = {"z": "z-scores", "chi2": "χ² with one degree of freedom"}
+_NAMES_SHOWN = 8
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the user asked for."""
+class Tests(NamedTuple):
+    """A column of tests. With `errors`, it holds effects, and that column their standard errors."""
 
-    columns: tuple[str, ...] = ()
-    by: tuple[str, ...] = ()
-    wide: bool = False
-    scale: Scale | None = None
-    flag_invalid: bool = False
-    ids: tuple[str, ...] | None = None  # to read identifiers too; empty to have them found
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.columns + self.by + (self.ids or ())
+    column: int
+    scale: Scale
+    errors: int | None = None
 
 
 class Selection(NamedTuple):
-    columns: list[int]
-    scales: list[Scale]
+    """What to read.
+
+    Attributes:
+        where: each condition with its column.
+        terms: the column that tells the tests of the variants from those of covariates.
+        remark: says what was chosen and what was left out.
+    """
+
+    tests: list[Tests]
     by: list[int]
+    ids: list[int]
+    where: list[tuple[int, Condition]]
+    terms: int | None
+    tool: Tool | None
     remark: str
 
 
-def find_column(table: Table, name: str) -> int:
-    """The column with this name, in any case and punctuation if need be."""
-    for spell in (str.strip, lambda text: re.sub(r"[\s#._-]", "", text).casefold()):
-        found = [i for i, other in enumerate(table.names) if spell(other) == spell(name)]
-        if len(found) > 1:
-            raise FileProblem(f"{len(found)} columns are called {quoted(name)}; give a number")
-        if found:
-            return found[0]
-    if name.isdecimal() and 1 <= int(name) <= len(table.names):
-        return int(name) - 1
-    close = difflib.get_close_matches(name, table.names, n=1)
-    hint = f" (did you mean {quoted(close[0])}?)" if close else ""
-    raise FileProblem(f"no column {quoted(name)}{hint}; the columns are {listed(table.names)}")
-
-
-def _p_column(table: Table, free: list[int]) -> int:
-    kinds = {column: kind_of(table.names[column]) for column in free}
-    best = min(kinds.values(), default=Kind.OTHER)
-    found = [column for column in free if kinds[column] == best]
-    names = listed([table.names[column] for column in found])
-    choose = "choose one with --column, or take all with --wide"
-    if best == Kind.ADJUSTED:
+def _scale(table: Table, column: int, tool: Tool | None, request: Request) -> Scale:
+    name = table.names[column]
+    kind = kind_of(name)
+    if request.scale or request.se:
+        return Scale(request.scale or "z", request.alternative)
+    if request.wanted_scale == "z" and kind is not Kind.Z:
         raise FileProblem(
-            f"found only adjusted p-values ({names}), but π0 needs raw ones; "
-            f"the columns are {listed(table.names)}"
+            f"--alternative needs z-scores; if {quoted(name)} holds them, pass --scale z"
         )
-    if len(found) == 1 and (best.is_p or len(table.names) == 1):
-        return found[0]
-    if best.is_p:
-        raise FileProblem(f"several columns could hold the p-values: {names}; {choose}")
-    if not table.has_header:
-        raise FileProblem(f"there is no header, and the columns are numbered {names}; {choose}")
-    raise FileProblem(f"no column is named like p-values: {listed(table.names)}; {choose}")
+    if tool and any(columns_like(pattern, [name]) for pattern in tool.tests):
+        return Scale(tool.scale)
+    if kind is Kind.LOG:
+        raise finding.base_of_log_needed(table, column)
+    # Among the columns of --wide, Z is just a label.
+    if kind is Kind.Z and not (request.wide and request.wanted_scale is None):
+        return Scale("z", request.alternative)
+    return Scale("-log10" if kind.is_log10 else "p")
 
 
-def _wide_columns(table: Table, free: list[int]) -> list[int]:
-    """All columns but identifiers. One mistyped cell does not make a column an identifier."""
-    sample = table.sample
-
-    def is_identifier(column: int) -> bool:
-        cells = [row[column] for row in sample if not is_missing(row[column])]
-        values = [to_number(cell) for cell in cells if is_number(cell)]
-        counts = bool(values) and all(v.is_integer() for v in values) and max(values) > 1
-        return table.names[column] == "" or 2 * len(values) < len(cells) or (column == 0 and counts)
-
-    found = [column for column in free if not is_identifier(column)]
-    if not found:
-        raise FileProblem(f"no column holds numbers; the columns are {listed(table.names)}")
-    if not table.has_header and len(found) < len(free):
-        raise FileProblem("cannot tell whether the first row is a header; give the columns names")
-    return found
+def _error_columns(table: Table, effects: list[int], pattern: str) -> dict[int, int]:
+    """Patterns pair up in the order of the names, as beta_a and beta_b do with se_a and se_b."""
+    errors = find_columns(table, pattern)
+    if len(errors) != len(effects) or set(errors) & set(effects):
+        raise FileProblem(
+            f"each effect ({listed(names_of(table, effects))}) needs a standard error of its own, "
+            f"but --se gives {listed(names_of(table, errors))}"
+        )
+    by_name = table.names.__getitem__
+    return dict(zip(sorted(effects, key=by_name), sorted(errors, key=by_name), strict=True))
 
 
-def _id_column(table: Table, groups: list[int], taken: list[int]) -> int:
-    """A column with a usual name, or else the first of text, that has no repeats at the top."""
-    sample = table.sample
+def _tests(table: Table, free: list[int], tool: Tool | None, request: Request) -> list[Tests]:
+    if request.columns:
+        named = (column for name in request.columns for column in find_columns(table, name))
+        columns = list(dict.fromkeys(named))
+    elif request.se:
+        columns = [finding.effect_column(table, free)]
+    elif request.wide:
+        columns = finding.all_test_columns(table, free, tool, request.wanted_scale)
+    else:
+        columns = [finding.one_test_column(table, free, tool, request.wanted_scale)]
+    errors = _error_columns(table, columns, request.se) if request.se else {}
+    return [Tests(c, _scale(table, c, tool, request), errors.get(c)) for c in columns]
+
+
+def _id_columns(
+    table: Table, tool: Tool | None, lead_pairs: bool, groups: list[int], taken: list[int]
+) -> list[int]:
+    """The tool's, a column with a usual name, or else the first of text, if none repeat at top."""
     free = [column for column in range(len(table.names)) if column not in groups + taken]
-    named = [column for column in free if is_id_name(table.names[column])]
-    text = [c for c in free if not any(is_number(row[c]) for row in sample)]
-    for column in named + text:
-        keys = [tuple(row[c] for c in (*groups, column)) for row in sample if row[column].strip()]
+    choices = [[c] for c in free if is_id_name(table.names[c])]
+    choices += [[c] for c in free if not any(map(is_number, table.sampled(c)))]
+    if tool and tool.ids:
+        patterns = (*tool.ids, tool.lead) if lead_pairs and tool.lead else tool.ids
+        found = [columns_like(pattern, table.names) for pattern in patterns]
+        if all(found) and (own := [columns[0] for columns in found if columns[0] in free]):
+            if len(own) > 1 or tool.terms or tool.lead:  # no other column could stand in
+                return own
+            choices.insert(0, own)
+    for (column,) in choices:
+        rows = [row for row in table.sample if row[column].strip()]
+        keys = [tuple(row[c] for c in (*groups, column)) for row in rows]
         if keys and len(set(keys)) == len(keys):
-            return column
+            return [column]
     raise FileProblem(
         f"no column identifies the rows; name one or more with --id: {listed(table.names)}"
     )
 
 
+def _shown(table: Table, columns: Sequence[int]) -> str:
+    return listed([table.names[column] or "row names" for column in columns], _NAMES_SHOWN)
+
+
+def _remark(table: Table, tests: list[Tests], free: list[int], request: Request) -> str:
+    chosen = [test.column for test in tests]
+    remark = f"using column{'s' * (len(chosen) > 1)} {_shown(table, chosen)}"
+    if errors := [test.errors for test in tests if test.errors is not None]:
+        of_ratio = any(map(is_ratio_name, names_of(table, chosen)))
+        remark += f"{', its log' * of_ratio} over {_shown(table, errors)}"
+    for scale in dict.fromkeys(test.scale for test in tests if test.scale.name != "p"):
+        remark += f", as {_SCALE_WORDS.get(scale.name, f'{scale.name} p')}"
+        remark += f" ({scale.alternative})" * (scale.name == "z")
+    if not request.columns:
+        left = [column for column in free if column not in {*chosen, *errors}]
+        if not request.wide:
+            left = [c for c in left if kind_of(table.names[c]).is_p]
+        remark += f", not {_shown(table, left)}" if left else ""
+    return remark
+
+
 def select(table: Table, request: Request) -> Selection:
+    tool = recognise(table.names, table.annotated)
     by = [find_column(table, name) for name in request.by]
     ids = [find_column(table, name) for name in request.ids or ()]
+    where = [(find_column(table, condition.column), condition) for condition in request.where]
     free = [column for column in range(len(table.names)) if column not in by + ids]
-    if request.columns:
-        columns = list(dict.fromkeys(find_column(table, name) for name in request.columns))
-    else:
-        columns = _wide_columns(table, free) if request.wide else [_p_column(table, free)]
+    tests = _tests(table, free, tool, request)
+    chosen = [test.column for test in tests]
 
-    names = [table.names[column] for column in columns]
-    kinds = list(map(kind_of, names))
-    scales: list[Scale] = [
-        request.scale or ("-log10" if kind in (Kind.LOG10, Kind.QUALIFIED_LOG10) else "p")
-        for kind in kinds
-    ]
-    remark = f"using column{'s' * (len(names) > 1)} {listed(names, 8)}"
-    if logs := set(scales) - {"p"}:
-        remark += f", converted from {logs.pop()} p"
-    if request.wide and (left := [table.names[c] for c in free if c not in columns]):
-        remark += f", not {listed(left, 8)}"
-    if Kind.ADJUSTED in kinds:
-        remark += "; the name suggests adjusted p-values, but π0 needs raw ones"
+    terms = columns_like(tool.terms, table.names)[0] if tool and tool.terms else None
+    if terms in by + ids or terms in [column for column, _ in where]:
+        terms = None  # the user has decided
+
+    remark = _remark(table, tests, free, request)
+    if tool and any(columns_like(pattern, names_of(table, chosen)) for pattern in tool.tests):
+        remark += f", since this looks like {'' if tool.lead else 'output of '}{tool.name}"
+    elif Kind.ADJUSTED in finding.kinds_of(table, chosen).values():
+        remark += "; these seem to be adjusted p-values, but π0 needs raw ones"
+    elif tool and tool.lead:
+        remark += f"; but in {tool.name}, only the permutation p-value is a test of the gene"
+    if table.sheet is not None:
+        remark = f"sheet {quoted(table.sheet)}, {remark}"
     if request.ids is not None:
-        ids = ids or [_id_column(table, by, columns)]
-        remark += f"; rows are identified by {listed([table.names[c] or 'row names' for c in ids])}"
-    return Selection(columns, scales, by + ids, remark)
+        ids = ids or _id_columns(table, tool, request.lead_pairs, by, chosen)
+        remark += f"; rows are identified by {_shown(table, ids)}"
+    return Selection(tests, by, ids, where, terms, tool, remark)

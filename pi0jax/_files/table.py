@@ -6,12 +6,41 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from pi0jax._files import cells
+from pi0jax._files.compression import Compression
+from pi0jax._files.problem import FileProblem, quoted
+
+Advance = Callable[[float], None]
+"""Is told what share of the file has been read."""
+
+
+def step_of(advance: Advance, done: int, steps: int) -> Advance:
+    """For one of several steps, after so many are done."""
+    return lambda share: advance((done + share) / steps)
+
 
 class Batch(NamedTuple):
-    """Some rows of the columns that were asked for."""
+    """Some rows of the columns that were asked for.
 
-    columns: list[pa.Array]
-    place: Callable[[int], str]  # where the user finds a row of this batch, as in "line 7"
+    Attributes:
+        columns: by their position in the table.
+        place: where the user finds a row of this batch, as in "line 7".
+        as_written: gives a column of numbers again as text, if the file has it so.
+    """
+
+    columns: dict[int, pa.Array]
+    place: Callable[[int], str]
+    as_written: Callable[[int], pa.Array] | None = None
+
+    @property
+    def height(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def written(self, column: int) -> pa.Array:
+        return self.as_written(column) if self.as_written else self.columns[column]
+
+    def text(self, column: int, row: int) -> str:
+        return cells.texts(self.written(column).slice(row, 1))[0]
 
 
 class Table(abc.ABC):
@@ -19,16 +48,31 @@ class Table(abc.ABC):
 
     Attributes:
         names: the name of each column.
-        has_header: False if the names are only the columns' numbers.
+        has_header: False if the names are not the file's own.
+        annotated: whether it has Perseus's rows under the header.
         ending: of the name of a binary format.
-        sample: the text of the first rows.
+        sheet: its name, if the table is one of several in a workbook.
     """
 
     names: list[str]
     has_header: bool = True
+    annotated: bool = False
     ending: str | None = None
-    sample: list[list[str]]
+    compression: Compression | None = None
+    sheet: str | None = None
+
+    @property
+    @abc.abstractmethod
+    def sample(self) -> list[list[str]]:
+        """The text of the first rows."""
 
     @abc.abstractmethod
     def batches(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
-        """The columns at these positions: first those of numbers, then those of labels."""
+        """The columns at these positions. One may be among both the numbers and the labels."""
+
+    def sampled(self, column: int) -> list[str]:
+        return [row[column].strip() for row in self.sample]
+
+    def cell_problem(self, batch: Batch, column: int, row: int, complaint: str) -> FileProblem:
+        text, name = quoted(batch.text(column, row)), quoted(self.names[column])
+        return FileProblem(f"{batch.place(row)}: {text} in column {name} {complaint}")

@@ -1,9 +1,9 @@
 """Delimited text, cut into chunks of whole lines that Arrow parses on all cores."""
 
-import csv
-import io
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +11,26 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from pi0jax._files.cells import MISSING_AS_WRITTEN, as_text
-from pi0jax._files.layout import find_layout, records
-from pi0jax._files.problem import FileProblem, quoted
+from pi0jax._files.irregular import Irregular
+from pi0jax._files.layout import find_layout
+from pi0jax._files.problem import FileProblem
+from pi0jax._files.splitting import LONGEST_LINE, MOST_LINES_IN_A_CELL
 from pi0jax._files.table import Batch, Table
+from pi0jax._files.tools import names_by_shape
 from pi0jax._threads import in_parallel
 
 CHUNK_BYTES = 2**22
-_LONGEST_LINE = 2**26
 _LINES_SEARCHED = 2000
-_MOST_LINES_IN_A_CELL = 200
+_FEWEST_LINES_SEARCHED = 8
+_META_LINES = re.compile(rb"(?:##.*\n(?=##))*+")  # all but the last, which may be the header
+
+Types = dict[int, pa.DataType]
+"""How Arrow is to read each column that is wanted."""
+NUMBERS, TEXT, LABELS = pa.float64(), pa.binary(), pa.dictionary(pa.int32(), pa.binary())
+
+
+def column_types(numbers: Sequence[int], labels: Sequence[int]) -> Types:
+    return dict.fromkeys(numbers, NUMBERS) | dict.fromkeys(labels, LABELS)
 
 
 class Chunk(NamedTuple):
@@ -29,16 +40,17 @@ class Chunk(NamedTuple):
 
 
 class Parsed(NamedTuple):
-    columns: list[pa.Array]
+    columns: dict[int, pa.Array]
     lines: Sequence[int]  # for each row, its last line within the chunk
-    surplus: dict[int, int]  # for a line, how many empty cells it has beyond the last column
+    surplus: dict[int, int]  # as in `Tidy`
+    text: bytes  # the rows as Arrow read them
 
 
 def _end_of_last_row(data: bytes) -> int:
     """Just past the last line break that is outside quotes, if an even count of them tells."""
     last = end = data.rfind(b"\n") + 1
     quotes = data.count(b'"', 0, end) if b'"' in data else 0
-    for _ in range(_MOST_LINES_IN_A_CELL):
+    for _ in range(MOST_LINES_IN_A_CELL):
         if end and quotes % 2 == 0:
             return end
         start = data.rfind(b"\n", 0, max(end - 1, 0)) + 1
@@ -59,30 +71,50 @@ def _count_lines(text: bytes) -> int:
     return int(breaks) + (len(text) > 0 and not text.endswith(b"\n"))
 
 
-class TextTable(Table):
-    """Attributes: `preamble` holds the lines before the first row, as they were written."""
+def _as_lines(text: bytes) -> list[str]:
+    return as_text(text).replace("\r", "").split("\n")
 
-    def __init__(self, read: Callable[[int], bytes], wanted: Collection[str]) -> None:
-        self._read, self._rest = read, b""
-        head = read(CHUNK_BYTES)
+
+class TextTable(Table):
+    """Delimited text, whose `separator` is found unless it is given.
+
+    Attributes:
+        meta: the lines with ## that begin the file, of which a VCF has thousands.
+        preamble: the other lines before the first row, as they were written. `layout` counts
+            lines from here.
+    """
+
+    unit = "line"
+
+    def __init__(
+        self, read: Callable[[int], bytes], wanted: Collection[str], separator: str | None = None
+    ) -> None:
+        self._read, head = read, read(CHUNK_BYTES)
         if b"\0" in head[:4096]:
-            raise FileProblem(
-                "this is not UTF-8 text; if it is UTF-16 or a workbook, save it as CSV (UTF-8)"
-            )
+            raise FileProblem("this is not UTF-8 text; if it is UTF-16, save it as CSV (UTF-8)")
         self.line_break = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
-        self._rest = head.replace(self.line_break, b"\n")
-        head = self._next_lines()
-        while head.count(b"\n") < 8 and (more := self._next_lines()):
+        self._rest, self.meta, head = head.replace(self.line_break, b"\n"), b"", b""
+        while head.count(b"\n") < _FEWEST_LINES_SEARCHED and (more := self._next_lines()):
             head += more
-        lines = [line + b"\n" for line in head.split(b"\n", _LINES_SEARCHED)[:_LINES_SEARCHED]]
-        try:
-            self.layout = find_layout([_as_line(line) for line in lines], wanted)
-        except csv.Error as error:
-            raise FileProblem(f"cannot be read as a table: {error}") from None
-        self.names, self.sample = self.layout.names, self.layout.sample
+            end = found.end() if (found := _META_LINES.match(head)) else 0
+            self.meta, head = self.meta + head[:end], head[end:]
+        lines = head.split(b"\n", _LINES_SEARCHED)[:_LINES_SEARCHED]
+        self.layout = find_layout(_as_lines(b"\n".join(lines)), wanted, separator)
+        self.names, self.annotated = list(self.layout.names), bool(self.layout.annotations)
         self.has_header = self.layout.header is not None
-        self.preamble = head[: sum(map(len, lines[: self.layout.first_line]))]
+        if not self.has_header:
+            for column, name in names_by_shape(self.sample).items():
+                self.names[column] = name
+        self.preamble = head[: sum(len(line) + 1 for line in lines[: self.layout.first_line])]
         self._rest = head[len(self.preamble) :] + self._rest
+
+    @property
+    def sample(self) -> list[list[str]]:
+        return self.layout.sample
+
+    @cached_property
+    def _irregular(self) -> Irregular:
+        return Irregular(self.layout)
 
     def _next_lines(self) -> bytes:
         data = self._rest
@@ -91,90 +123,64 @@ class TextTable(Table):
             if end := _end_of_last_row(data):
                 self._rest = data[end:]
                 return data[:end]
-            if len(data) > _LONGEST_LINE:
-                raise FileProblem(f"a line is longer than {_LONGEST_LINE // 2**20} MB")
+            if len(data) > LONGEST_LINE:
+                raise FileProblem(f"a line is longer than {LONGEST_LINE // 2**20} MB")
         self._rest = b""
         return data
 
     def chunks(self) -> Iterator[Chunk]:
-        line = self.layout.first_line
+        line = self.meta.count(b"\n") + self.layout.first_line
         while text := self._next_lines():
             chunk = Chunk(text, line, _count_lines(text))
             line += chunk.lines
             yield chunk
 
-    def _arrow(self, text: bytes, numbers: Sequence[int], labels: Sequence[int]) -> pa.Table:
-        def read(number_type: pa.DataType) -> pa.Table:
-            types = dict.fromkeys(map(str, numbers), number_type)
-            types |= dict.fromkeys(map(str, labels), pa.dictionary(pa.int32(), pa.binary()))
-            return arrow_csv.read_csv(
-                pa.py_buffer(text),
-                arrow_csv.ReadOptions(
-                    column_names=[str(column) for column in range(len(self.names))],
-                    use_threads=False,
-                    block_size=len(text) + 1,
-                ),
-                arrow_csv.ParseOptions(delimiter=self.layout.separator, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(
-                    include_columns=list(types), column_types=types, null_values=MISSING_AS_WRITTEN
-                ),
-            )
+    def _arrow(self, text: bytes, types: Types) -> dict[int, pa.Array]:
+        names = {str(column): kind for column, kind in types.items()}
+        table = arrow_csv.read_csv(
+            pa.py_buffer(text),
+            arrow_csv.ReadOptions(
+                column_names=[str(column) for column in range(len(self.layout.names))],
+                use_threads=False,
+                block_size=len(text) + 1,
+            ),
+            arrow_csv.ParseOptions(delimiter=self.layout.separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                include_columns=list(names), column_types=names, null_values=MISSING_AS_WRITTEN
+            ),
+        )
+        return {
+            column: read.chunk(0) if read.num_chunks == 1 else read.combine_chunks()
+            for column, read in zip(types, table.columns, strict=True)
+        }
 
+    def _columns(self, text: bytes, types: Types) -> dict[int, pa.Array]:
         try:
-            return read(pa.float64())
-        except pa.ArrowInvalid:
-            return read(pa.binary())  # `cells.numbers` reads more spellings, or names the cell
+            return self._arrow(text, types)
+        except pa.ArrowInvalid:  # `cells.numbers` reads more spellings, or names the cell
+            return self._arrow(text, {c: TEXT if t == NUMBERS else t for c, t in types.items()})
 
-    def _tidy(self, chunk: Chunk) -> tuple[bytes, list[int], dict[int, int]]:
-        """The rows alone, evenly quoted, with their `Parsed.lines` and `Parsed.surplus`."""
-        lines = [_as_line(line + b"\n") for line in chunk.text.split(b"\n")]
-        width, tidy, last_lines, line = len(self.names), io.StringIO(), [], 0
-        surplus = {}
-        writer = csv.writer(tidy, delimiter=self.layout.separator, quoting=csv.QUOTE_ALL)
-        try:
-            for first, last, cells in records(lines, self.layout.separator, strict=True):
-                line = last + 1
-                if len(cells) >= width and not "".join(cells[width:]).strip():
-                    writer.writerow(cells[:width])
-                    last_lines.append(last)
-                    if len(cells) > width:
-                        surplus[last] = len(cells) - width
-                elif not cells[0].startswith("#"):
-                    raise FileProblem(
-                        f"line {chunk.first_line + first + 1} has {len(cells)} cells, but the "
-                        f"table has {width} columns: {quoted(lines[first].strip())}"
-                    )
-        except csv.Error:
-            raise FileProblem(
-                f"line {chunk.first_line + line + 1} has a quotation mark that is not closed "
-                f"properly: {quoted(lines[line].strip())}"
-            ) from None
-        return tidy.getvalue().encode(), last_lines, surplus
+    def parse(self, chunk: Chunk, types: Types) -> Parsed:
+        used = list(types)
+        if chunk.text.endswith(b"\n"):  # otherwise the file may be cut short
+            text = _squeeze_blanks(chunk.text) if self.layout.separator == " " else chunk.text
+            with suppress(pa.ArrowInvalid):
+                columns = self._columns(text, types)
+                if len(columns[used[0]]) == chunk.lines:
+                    return Parsed(columns, range(chunk.lines), {}, text)
+        text, lines, surplus = self._irregular.tidy(_as_lines(chunk.text), chunk.first_line, used)
+        columns = self._columns(text, types) if lines else dict.fromkeys(used, pa.nulls(0))
+        return Parsed(columns, lines, surplus, text)
 
-    def parse(self, chunk: Chunk, numbers: Sequence[int], labels: Sequence[int]) -> Parsed:
-        surplus: dict[int, int] = {}
-        text = _squeeze_blanks(chunk.text) if self.layout.separator == " " else chunk.text
-        lines: Sequence[int] = range(chunk.lines)
-        try:
-            table = self._arrow(text, numbers, labels)
-        except pa.ArrowInvalid:
-            table = None
-        if table is None or len(table) != chunk.lines:
-            text, lines, surplus = self._tidy(chunk)
-            if not lines:
-                return Parsed([pa.nulls(0) for _ in (*numbers, *labels)], lines, surplus)
-            table = self._arrow(text, numbers, labels)
-        columns = [table[str(column)].chunk(0) for column in (*numbers, *labels)]
-        return Parsed(columns, lines, surplus)
+    def batch(self, chunk: Chunk, types: Types) -> Batch:
+        columns, lines, _, text = self.parse(chunk, types)
+        first = chunk.first_line + 1
+        return Batch(
+            columns,
+            lambda row: f"{self.unit} {first + lines[row]}",
+            lambda column: self._arrow(text, {column: TEXT})[column],
+        )
 
     def batches(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
-        def batch(chunk: Chunk) -> Batch:
-            columns, lines, _ = self.parse(chunk, numbers, labels)
-            first = chunk.first_line + 1
-            return Batch(columns, lambda row: f"line {first + lines[row]}")
-
-        return in_parallel(partial(batch, chunk) for chunk in self.chunks())
-
-
-def _as_line(raw: bytes) -> str:
-    return as_text(raw).replace("\r", "")
+        types = column_types(numbers, labels)
+        return in_parallel(partial(self.batch, chunk, types) for chunk in self.chunks())

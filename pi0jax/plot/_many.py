@@ -1,14 +1,18 @@
 """Pictures of many data sets."""
 
+import itertools
+
 import numpy as np
 
 from pi0jax._flags import Flag
 from pi0jax._replicate import Replication
 from pi0jax._result import Estimate
-from pi0jax.plot._canvas import COLOURS, GREY, Axes, as_label, axes_or_new
+from pi0jax.plot._canvas import COLOURS, GREY, RED, Axes, as_label, axes_or_new
 
 _MOST_LABELLED = 25
 _MOST_ANNOTATED = 15
+_MARKERS = "x.vs^D*<>+"
+_STYLES = dict(zip(Flag, zip(itertools.cycle(COLOURS), itertools.cycle(_MARKERS)), strict=False))
 
 
 def overview(fit: Estimate, *, ax: Axes | None = None) -> Axes:
@@ -37,7 +41,7 @@ def overview(fit: Estimate, *, ax: Axes | None = None) -> Axes:
         color="#444",
         label=f"no flag ({clean.sum():,})",
     )
-    for flag, colour, marker in zip(Flag, COLOURS, "x.vs^Dx", strict=True):
+    for flag, (colour, marker) in _STYLES.items():
         if (marked := flags & flag != 0).any():
             label = f"{flag.name} ({marked.sum():,})"
             ax.plot(
@@ -54,16 +58,28 @@ def overview(fit: Estimate, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _mark_flags(ax: Axes, flags: np.ndarray) -> None:
+    """A marker for each flag along the top of its cell, with a legend."""
+    present, size = list(Flag.of(flags)), float(np.clip(50 / max(flags.shape), 2, 8))
+    for place, flag in enumerate(present):
+        rows, columns = np.nonzero(flags & flag)
+        x, marker = columns + (place + 1) / (len(present) + 1) - 0.5, _STYLES[flag][1]
+        ax.plot(x, rows - 0.35, marker, color=RED, mfc="white", ms=size, label=flag.name)
+    if present:
+        ax.legend(frameon=False, fontsize="small", ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
+
+
 def replication(result: Replication, *, ax: Axes | None = None) -> Axes:
-    """The π1 matrix as a heat map, with the number of p-values behind each cell."""
-    ax, count = axes_or_new(ax), len(result.studies)
+    """The π1 matrix as a heat map, with the number of p-values and the flags of each cell."""
+    ax, count = axes_or_new(ax), max(result.pi1.shape)
     ax.figure.colorbar(ax.imshow(result.pi1, vmin=0, vmax=1, cmap="viridis"), ax=ax, label="π1")
-    labels = list(map(as_label, result.studies))
-    ax.set_xticks(range(count), labels, rotation=40, ha="right", rotation_mode="anchor")
-    ax.set_yticks(range(count), labels)
+    studies, targets = (list(map(as_label, names)) for names in (result.studies, result.targets))
+    ax.set_xticks(range(len(targets)), targets, rotation=40, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(len(studies)), studies)
     ax.set(xlabel="looked up in", ylabel="discovered in")
     for i, j in np.argwhere(~np.isnan(result.pi1)).tolist() if count <= _MOST_ANNOTATED else ():
         colour = "white" if result.pi1[i, j] < 0.6 else "black"
         text = f"{result.pi1[i, j]:.2f}\n({result.n[i, j]})"
         ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=min(10, 60 / count))
+    _mark_flags(ax, result.flags)
     return ax

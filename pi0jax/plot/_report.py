@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
@@ -69,8 +69,21 @@ def _pictures(p: Any, method: Method, level: float) -> str:
     return _image(figure, "Histogram, π0 against λ, and discoveries against the cut-off")
 
 
-def html_report(sets: Mapping[Any, Any], method: Method = "auto", *, level: float = 0.95) -> str:
-    """A page about labelled data sets. Flagged ones come first, and up to twelve get pictures."""
+def _list(heading: str, items: Iterable[str]) -> list[str]:
+    return [_element("h2", heading), "<ul>", *(_element("li", item) for item in items), "</ul>"]
+
+
+def html_report(
+    sets: Mapping[Any, Any],
+    method: Method = "auto",
+    *,
+    level: float = 0.95,
+    failed: Mapping[str, str] | None = None,
+) -> str:
+    """A page about labelled data sets. Flagged ones come first, and up to twelve get pictures.
+
+    `failed` has the files that could not be read, each with the cause, for the page to list.
+    """
     if not sets:
         raise ValueError("there are no data sets to report on")
     fit = estimate(sets, method, level=level, on_invalid="flag")
@@ -82,6 +95,9 @@ def html_report(sets: Mapping[Any, Any], method: Method = "auto", *, level: floa
 
     summary = f"The share of true nulls, by the method {fit.method}, at the level {100 * level:g}%."
     parts = [_HEAD, "<h1>π0 report</h1>", _element("p", summary)]
+    if failed:
+        causes = (f"{path}: {cause}" for path, cause in failed.items())
+        parts += _list("Files that could not be read", causes)
     if len(sets) > 1:
         figure = new_figure((10, 3.8))
         _many.overview(fit, ax=figure.add_subplot())
@@ -90,11 +106,7 @@ def html_report(sets: Mapping[Any, Any], method: Method = "auto", *, level: floa
     if len(sets) > len(records):
         parts.append(_element("p", f"These are {len(records):,} of {len(sets):,} data sets."))
     if fit.all_flags:
-        parts += [
-            "<h2>Flags</h2><ul>",
-            *(_element("li", line) for line in fit.all_flags.advice.splitlines()),
-            "</ul>",
-        ]
+        parts += _list("Flags", fit.all_flags.advice.splitlines())
     pictured = [record for record in records if not np.isnan(record["pi0"])][:_MOST_PICTURED]
     parts.append(
         _element(

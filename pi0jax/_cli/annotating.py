@@ -1,0 +1,144 @@
+"""The columns that `qvalues` adds, and what it reports of each data set."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+import pi0jax
+from pi0jax._cli.console import remark
+from pi0jax._cli.files import FileRun
+from pi0jax._cli.fitting import Settings, as_reported, check_test_count, fit_values
+from pi0jax._cli.gathering import Gathered, gather
+from pi0jax._cli.targets import Targets
+from pi0jax._files.appending import Added
+from pi0jax._files.records import Record
+from pi0jax._files.study import Study
+from pi0jax._flags import Flag
+
+_DATA_SETS_TOLD = 50
+
+
+class Outcome(NamedTuple):
+    """An entry per data set. `cutoff` is the largest p-value that is a discovery, or else NaN."""
+
+    n: np.ndarray
+    pi0: np.ndarray
+    discoveries: np.ndarray
+    cutoff: np.ndarray
+    flags: np.ndarray
+
+
+class Annotated(NamedTuple):
+    added: list[Added]
+    outcome: Outcome
+
+
+def _count(chosen: np.ndarray, groups: np.ndarray | None, size: int) -> np.ndarray:
+    if groups is None:
+        return np.array([np.count_nonzero(chosen)])
+    return np.bincount(groups[chosen], minlength=size)
+
+
+def _largest(p: np.ndarray, chosen: np.ndarray, groups: np.ndarray | None, size: int) -> np.ndarray:
+    if groups is None:
+        return np.array([np.fmax.reduce(p[chosen], initial=np.nan)])
+    largest = np.full(size, -np.inf)
+    np.maximum.at(largest, groups[chosen], p[chosen])
+    return np.where(largest < 0, np.nan, largest)
+
+
+def _log10_q(
+    whole: Gathered,
+    column: int,
+    q: np.ndarray,
+    share: "pi0jax.Estimate | float",
+    n_tests: int | None,
+) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log10(q, dtype=np.float64)
+
+
+def _one_column(
+    whole: Gathered, column: int, size: int, settings: Settings, pi0: float | None, fdr: float
+) -> tuple[dict[str, np.ndarray], Outcome]:
+    p, groups, n_tests = whole.p[column], whole.groups, settings.n_tests
+    n = _count(~np.isnan(p), groups, size)
+    check_test_count(n, n_tests)
+    share: pi0jax.Estimate | float = fit_values(p, groups, settings) if pi0 is None else pi0
+    q = pi0jax.qvalues(p, share, groups=groups, n_tests=n_tests, on_invalid="flag")
+    # A local FDR needs the range that the listed p-values have, which only a fit tells.
+    of_listed = fit_values(p, groups, settings) if n_tests and pi0 is not None else share
+    lfdr = pi0jax.local_fdr(p, of_listed, groups=groups, on_invalid="flag")
+    columns = {"q": q, "lfdr": lfdr}
+    if whole.rescaled or any(np.isfinite(logs).any() for logs in whole.tiny_logs):
+        columns["log10_q"] = _log10_q(whole, column, q, share, n_tests)
+    if isinstance(share, pi0jax.Estimate):
+        reported = as_reported(share, settings)
+        shares, flags = np.asarray(reported.pi0), np.asarray(reported.flags)
+    else:
+        shares, flags = np.full(size, pi0), np.zeros(size, int)
+    found = q <= fdr
+    return columns, Outcome(
+        n, shares, _count(found, groups, size), _largest(p, found, groups, size), flags
+    )
+
+
+def annotate(
+    study: Study, targets: Targets, settings: Settings, pi0: float | None, fdr: float
+) -> Annotated:
+    study.remember_rows = True
+    whole, added, outcomes = gather(study), [], []
+    for file in study.files:
+        targets.check_format(file)
+    for column, name in enumerate(study.columns):
+        columns, outcome = _one_column(whole, column, max(len(study.groups), 1), settings, pi0, fdr)
+        prefix = f"{name}_" if study.by_column else ""
+        added += [Added(kind, prefix, column, values) for kind, values in columns.items()]
+        outcomes.append(outcome)
+    return Annotated(added, Outcome(*map(np.concatenate, zip(*outcomes, strict=True))))
+
+
+class Outcomes:
+    """Of all data sets of a run.
+
+    Attributes:
+        count: how many there are.
+    """
+
+    def __init__(self, fdr: float) -> None:
+        self._fdr, self.count, self._flags = fdr, 0, Flag(0)
+        self._parts: list[tuple[list[str], Outcome]] = []
+
+    def add(self, run: FileRun, study: Study, result: Annotated) -> None:
+        rows, labels = study.real_data_sets(result.outcome.n), study.labels()
+        outcome = Outcome(*(values[rows] for values in result.outcome))
+        self._parts.append(([run.label(study, labels[row]) for row in rows], outcome))
+        self.count += len(rows)
+        self._flags |= Flag.of(outcome.flags)
+
+    def records(self) -> Iterator[Record]:
+        for labels, outcome in self._parts:
+            for label, n, pi0, discoveries, cutoff, flags in zip(labels, *outcome, strict=True):
+                yield {
+                    "dataset": label,
+                    "n": int(n),
+                    "pi0": float(pi0),
+                    "discoveries": int(discoveries),
+                    "cutoff": float(cutoff),
+                    "flags": Flag(int(flags)).names,
+                }
+
+    def tell(self) -> None:
+        for record in itertools.islice(self.records(), _DATA_SETS_TOLD):
+            label, cutoff = str(record["dataset"]), record["cutoff"]
+            found = f"{record['discoveries']:,} have q ≤ {self._fdr:g}"
+            found += f", at the cut-off p ≤ {cutoff}" if record["discoveries"] else ""
+            remark(
+                f"{label if label.isprintable() else ascii(label)}: π0 = {record['pi0']:.4f} "
+                f"from {record['n']} p-values; {found}"
+            )
+        if self.count > _DATA_SETS_TOLD:
+            remark(f"and {self.count - _DATA_SETS_TOLD:,} more data sets; --summary lists them all")
+        remark(self._flags.advice)
