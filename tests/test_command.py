@@ -1,7 +1,9 @@
 import csv
+import gzip
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -106,3 +108,39 @@ def test_a_full_standard_output():
 def test_help_does_not_import_jax():
     code = "import sys, pi0jax._cli; assert not {'jax', 'numpy', 'pyarrow'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/fd"), reason="needs /dev/fd")
+def test_a_name_for_an_open_file_adds_to_it(run, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    with open(tmp_path / "log", "a") as log:
+        (tmp_path / "stdout").symlink_to(f"/dev/fd/{log.fileno()}")  # as /dev/stdout is
+        assert run("estimate", GOLUB, "-m", "storey", "-o", "stdout").status == 0
+        log.write("later\n")
+    lines = (tmp_path / "log").read_text().splitlines()
+    assert (lines[0], lines[1].split()[0], lines[-1]) == ("earlier", "dataset", "later")
+
+
+def test_a_draft_is_private_and_gone_after_sigterm(tmp_path):
+    code = f"""
+import time
+from pi0jax._files.writing import atomic_output
+with atomic_output({str(tmp_path / "out")!r}):
+    print(flush=True)
+    time.sleep(60)"""
+    with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        modes = [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()]
+        child.terminate()
+    assert (modes, child.returncode, list(tmp_path.iterdir())) == ([0o600], -signal.SIGTERM, [])
+
+
+def test_an_output_has_the_format_the_compression_and_the_mode_of_its_name(run, tmp_path):
+    (tmp_path / "plain").touch()
+    (tmp_path / "old.json").touch(0o640)
+    for name in ("x.csv.gz", "old.json"):
+        assert run("estimate", GOLUB, "-m", "storey", "-o", name).status == 0
+    assert gzip.decompress((tmp_path / "x.csv.gz").read_bytes()).startswith(b"dataset,n,pi0,")
+    assert (tmp_path / "x.csv.gz").stat().st_mode == (tmp_path / "plain").stat().st_mode
+    assert (tmp_path / "old.json").stat().st_mode & 0o777 == 0o640
+    assert "cannot write x.xlsx" in run("estimate", GOLUB, "-o", "x.xlsx").err

@@ -6,6 +6,8 @@ import pytest
 from scipy.special import ndtr
 
 import pi0jax
+from pi0jax import plot
+from tests.helpers import mixture, storey
 
 
 @pytest.fixture
@@ -58,3 +60,45 @@ def test_files_groups_and_columns_give_the_same_matrix(run, tmp_path, studies):
             zip(expected.discovery, expected.n, strict=True)
         )
         np.testing.assert_allclose(np.array([r["pi1"] for r in records], float), expected.pi1)
+
+
+@pytest.mark.parametrize("method", ["auto", "storey"])
+@pytest.mark.parametrize("threshold", [0.05, 0.3])
+def test_a_discovery_that_a_thresholded_study_lacks_failed(studies, method, threshold):
+    second = studies["a"].where(np.arange(6000) < 600, studies["c"])  # π1 is 0.3
+    result = pi0jax.replicate({"a": studies["a"], "b": second[second < threshold]}, method)
+    assert result.pi1[0, 1] == pytest.approx(0.29, abs=0.04)
+    assert result.n[0, 1] == result.discoveries[0] > result.unlisted[0, 1] > 900
+    assert result.flags[0, 1] & pi0jax.Flag.TRUNCATED
+    legend = plot.replication(result, ax=plot.new_axes()).get_legend()
+    assert "TRUNCATED" in [text.get_text() for text in legend.get_texts()]
+
+
+def test_lead_pairs_are_looked_up_among_all_pairs(run, tmp_path, rng):
+    genes = np.arange(400)
+    leads = pd.DataFrame({"phenotype_id": genes, "variant_id": [f"v{g % 3}" for g in genes]})
+    leads = leads.assign(pval_nominal=1e-6, pval_beta=rng.random(400) ** np.where(genes % 2, 40, 1))
+    pairs = pd.DataFrame({"gene_id": genes.repeat(3), "variant_id": ["v0", "v1", "v2"] * 400})
+    pairs["pval_nominal"] = mixture(rng, 1200, 0.5)
+    leads.to_csv(tmp_path / "leads", index=False)
+    pairs.to_csv(tmp_path / "pairs", index=False)
+
+    found = leads[pi0jax.qvalues(leads.pval_beta, "storey") <= 0.05].phenotype_id.to_numpy()
+    expected = ("leads", "pairs", len(found), 1 - storey(pairs.pval_nominal[3 * found + found % 3]))
+
+    def summary(records):
+        (r,) = records
+        return r["discovery"], r["replication"], r["n"], pytest.approx(r["pi1"])
+
+    for name, table in {"leads": leads, "pairs": pairs}.items():
+        names = ["g", "v", "other", "chosen"] if name == "leads" else ["g", "v", "looked"]
+        table.to_csv(tmp_path / f"{name}.own", index=False, header=names)
+    own = "leads.own -c chosen --lookup pairs.own --lookup-column looked --id g --id v"
+    for arguments in ("pairs leads", "leads --lookup pairs", own):
+        outcome = run("replicate", *arguments.split(), "-m", "storey", "-f", "json")
+        assert summary(json.loads(outcome.out.replace(".own", ""))) == expected
+
+    first = leads.set_index(["phenotype_id", "variant_id"]).pval_beta
+    second = pairs.set_index(["gene_id", "variant_id"]).pval_nominal
+    result = pi0jax.replicate({"leads": first}, "storey", lookup={"pairs": second})
+    assert summary(result.to_records()) == expected

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from pi0jax._files.binary import ArrayTable, ParquetTable
 from pi0jax._files.cells import is_number
-from pi0jax._files.layout import ANNOTATION
+from pi0jax._files.layout import annotation
 from pi0jax._files.problem import FileProblem
 from pi0jax._files.records import csv_lines
 from pi0jax._files.table import Table
@@ -107,7 +107,7 @@ def _preamble_with(table: TextTable, names: list[str], separator: str) -> bytes:
     new = {header.last: ["", *names] if is_short else names}
     surplus = {header.last: max(len(header.cells) - width, 0)}
     for row in table.layout.annotations:
-        is_type = row.cells[0].startswith(ANNOTATION + "Type}")
+        is_type = annotation(row.cells) == "Type"
         new[row.last] = ["N" if is_type else ""] * len(names)  # Perseus's mark for numbers
         surplus[row.last] = len(row.cells) - width
     cells = []

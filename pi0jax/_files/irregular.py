@@ -83,9 +83,10 @@ class Irregular:
             cells = plain if len(plain) == width else cells
         if is_open and self._is_cut(record._replace(cells=cells)):
             raise FileProblem(
-                "is incomplete and has no line break, so the file seems to be cut short"
+                "is incomplete and has no line break, so the file seems to be cut short "
+                "(if it is whole, end it with a line break)"
             )
-        if record.stray_quote and self._separator != "\t":
+        if record.stray_quote and (self._separator != "\t" or len(cells) != width):
             raise FileProblem("has a quotation mark that is not closed properly")
         counts = f"has {len(cells)} cell{'s' * (len(cells) > 1)}, but the table has {width} columns"
         if "".join(cells[width:]).strip():

@@ -1,5 +1,6 @@
 """Work out from the start of a text file how its table is laid out."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import takewhile
@@ -14,7 +15,6 @@ from pi0jax._files.splitting import Record, records
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _NO_SEPARATOR = "\x1f"
 _ROWS_SAMPLED = 200
-ANNOTATION = "#!{"  # begins the rows that Perseus puts under the header
 
 
 class Layout(NamedTuple):
@@ -38,6 +38,12 @@ class Layout(NamedTuple):
     @property
     def single_column(self) -> bool:
         return self.separator == _NO_SEPARATOR
+
+
+def annotation(cells: list[str]) -> str | None:
+    """What a row that Perseus puts under the header is about, as "Type" in #!{Type}."""
+    marks = (re.match(r"\s*#!\{(.+?)\}", cell) for cell in cells if "#!{" in cell)
+    return next((mark[1] for mark in marks if mark), None)
 
 
 def _widths(table: list[Record]) -> Counter[int]:
@@ -70,8 +76,7 @@ def _has_known_name(cells: list[str], wanted: Collection[str]) -> bool:
 def _named_header(table: list[Record], width: int, wanted: Collection[str]) -> int | None:
     def named(index: int) -> bool:
         cells = table[index].cells if index < len(table) else [""]
-        is_annotation = cells[0].startswith(ANNOTATION)
-        return _fits(cells, width) and not is_annotation and _has_known_name(cells, wanted)
+        return _fits(cells, width) and annotation(cells) is None and _has_known_name(cells, wanted)
 
     def is_title(index: int) -> bool:
         alone = sum(bool(cell.strip()) for cell in table[index].cells) == 1 < width
@@ -122,7 +127,7 @@ def _lay_out(
     if header is None:
         names = [str(column + 1) for column in range(width)]
         return Layout(separator, names, None, table[start].first, _sample(table[start:], width))
-    annotations = list(takewhile(lambda row: row.cells[0].startswith(ANNOTATION), table[start:]))
+    annotations = list(takewhile(lambda row: annotation(row.cells), table[start:]))
     sample = _sample(table[start + len(annotations) :], width)
     names = [cell.strip() for cell in table[header].cells[:width]]
     if len(names) < width:
@@ -141,7 +146,14 @@ def _by_name(table: list[Record], separator: str, wanted: Collection[str]) -> La
     return None if header is None else _lay_out(table, separator, header, header + 1, width)
 
 
-def _is_row_of(layout: Layout, table: list[Record], line: int) -> bool:
+def _outranks(layout: Layout, table: list[Record], rival: Layout) -> bool:
+    """Whether a layout shows that the separator of an earlier one lies within cells."""
+    assert layout.header is not None
+    assert rival.header is not None
+    line = rival.header.first
+    if layout.header.first == line:  # decimal commas split the rows, but not the header
+        return rival.separator != "\t" and len(rival.header.cells) == 1 < len(layout.header.cells)
+    # Split at the bars of its lists, a row can pass for a header.
     rows = (record for record in table if layout.first_line <= record.first <= line <= record.last)
     return any(any(map(is_data, record.cells)) for record in rows)
 
@@ -207,10 +219,8 @@ def find_layout(
         tables = {s: t for s, t in split.items() if t and _usual_width(t) > 1} or tables
     best: Layout | None = None
     for candidate, table in tables.items():
-        # Split at the bars of its lists, a row can pass for a header. Its own separator shows it.
-        if (layout := _by_name(table, candidate, wanted)) and (
-            best is None or _is_row_of(layout, table, best.first_line - 1)
-        ):
+        layout = _by_name(table, candidate, wanted)
+        if layout and (best is None or _outranks(layout, table, best)):
             best = layout
     if best:
         return best

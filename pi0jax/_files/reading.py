@@ -47,6 +47,22 @@ class Values(NamedTuple):
     written_logs: np.ndarray | None = None
 
 
+class RunningTotal:
+    """Tells a row of totals from a test that is called "total"."""
+
+    def __init__(self) -> None:
+        self._sum, self._last = 0.0, math.nan
+
+    def add(self, values: np.ndarray) -> None:
+        finite = values[np.isfinite(values)]
+        if len(finite):
+            self._sum, self._last = self._sum + float(finite.sum()), float(finite[-1])
+
+    @property
+    def ends_with_its_sum(self) -> bool:
+        return self._last != 0 and math.isclose(self._sum - self._last, self._last, rel_tol=1e-3)
+
+
 def only_rows(batch: Batch, rows: np.ndarray) -> Batch:
     return Batch(
         {column: cells.taken(array, rows) for column, array in batch.columns.items()},

@@ -51,21 +51,26 @@ def _quoted_record(lines: Sequence[str], first: int, separator: str) -> Record |
     return Record(first, last, cells) if last < end else None
 
 
+def _split_alone(line: str, separator: str) -> list[str]:
+    record = _quoted_record([line], 0, separator)
+    return record.cells if record else split_plainly(line, separator)
+
+
 def _swallows_rows(
     record: Record,
     lines: Sequence[str],
     separator: str,
     is_row: Callable[[list[str]], bool] | None,
 ) -> bool:
-    if record.first == record.last:
+    if not any("\n" in cell and separator in cell for cell in record.cells):
         return False
-    spanned = [split_plainly(line, separator) for line in lines[record.first : record.last + 1]]
+    spanned = [_split_alone(line, separator) for line in lines[record.first : record.last + 1]]
     if is_row is None:
         rows = [len(cells) == len(record.cells) and any(map(is_data, cells)) for cells in spanned]
     else:
         rows = list(map(is_row, spanned))
-    # The first or the last line of a true quotation can look like a row, but not both.
-    return any(rows[1:-1]) or (rows[0] and rows[-1])
+    # The ends of a true quotation can look like short rows, but its last line lacks earlier cells.
+    return any(rows[1:-1]) or (rows[0] and rows[-1] and len(spanned[-1]) >= len(record.cells))
 
 
 def records(

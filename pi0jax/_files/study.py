@@ -9,7 +9,7 @@ from pi0jax._files.filtering import RowFilter
 from pi0jax._files.labels import Labels
 from pi0jax._files.opening import open_table
 from pi0jax._files.problem import FileProblem, listed, quoted
-from pi0jax._files.reading import Values, only_rows, read_values
+from pi0jax._files.reading import RunningTotal, Values, only_rows, read_values
 from pi0jax._files.request import Request
 from pi0jax._files.selection import Selection, Tests, select
 from pi0jax._files.sources import Source
@@ -100,6 +100,7 @@ class Study:
         columns = [test.column for test in tests]
         numbers = columns + [test.errors for test in tests if test.errors is not None]
         by, ids, all_kept = selection.by, selection.ids, [np.empty(0, bool)]
+        total = RunningTotal()
         for batch in table.batches(numbers + rows.numbers, by + ids + rows.labels):
             if not batch.height:
                 continue
@@ -109,11 +110,16 @@ class Study:
                 all_kept.append(np.ones(batch.height, bool) if kept is None else kept)
             batch = batch if kept is None else only_rows(batch, np.flatnonzero(kept))
             if batch.height:
+                values = [read_values(table, batch, test, self.request) for test in tests]
+                if table.ends_with_total is not None:
+                    total.add(values[0].values)
                 yield Part(
-                    [read_values(table, batch, test, self.request) for test in tests],
+                    values,
                     self.groups.number([batch.columns[c] for c in by]) if by else None,
                     self.ids.number([batch.columns[c] for c in ids]) if ids else None,
                 )
+        if table.ends_with_total and total.ends_with_its_sum:
+            raise FileProblem("the last row is the total of the others, and no test; remove it")
         for left_out in rows.finish():
             self._tell(Note(source.path, left_out.reason, left_out.rows))
         self.files.append(FileRead(source, table.ending, columns, np.concatenate(all_kept)))

@@ -50,6 +50,8 @@ class Table(abc.ABC):
         names: the name of each column.
         has_header: False if the names are not the file's own.
         annotated: whether it has Perseus's rows under the header.
+        ends_with_total: whether the last row that was read is called a total. None in formats
+            that people do not edit.
         ending: of the name of a binary format.
         sheet: its name, if the table is one of several in a workbook.
     """
@@ -57,6 +59,7 @@ class Table(abc.ABC):
     names: list[str]
     has_header: bool = True
     annotated: bool = False
+    ends_with_total: bool | None = None
     ending: str | None = None
     compression: Compression | None = None
     sheet: str | None = None

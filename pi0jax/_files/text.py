@@ -22,6 +22,7 @@ from pi0jax._threads import in_parallel
 CHUNK_BYTES = 2**22
 _LINES_SEARCHED = 2000
 _FEWEST_LINES_SEARCHED = 8
+_TOTAL = re.compile(rb"\b(totals?|sum)\b", re.I)
 _META_LINES = re.compile(rb"(?:##.*\n(?=##))*+")  # all but the last, which may be the header
 
 Types = dict[int, pa.DataType]
@@ -47,11 +48,14 @@ class Parsed(NamedTuple):
 
 
 def _end_of_last_row(data: bytes) -> int:
-    """Just past the last line break that is outside quotes, if an even count of them tells."""
+    """Just past the last line break that is outside quotes, if an even count of them tells.
+
+    It is 0 if the first row goes on.
+    """
     last = end = data.rfind(b"\n") + 1
     quotes = data.count(b'"', 0, end) if b'"' in data else 0
     for _ in range(MOST_LINES_IN_A_CELL):
-        if end and quotes % 2 == 0:
+        if quotes % 2 == 0:
             return end
         start = data.rfind(b"\n", 0, max(end - 1, 0)) + 1
         quotes, end = quotes - data.count(b'"', start, end), start
@@ -69,6 +73,12 @@ def _squeeze_blanks(text: bytes) -> bytes:
 def _count_lines(text: bytes) -> int:
     breaks = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
     return int(breaks) + (len(text) > 0 and not text.endswith(b"\n"))
+
+
+def _last_line(text: bytes) -> bytes:
+    """The last that is not empty, if the empty ones are few."""
+    end = len(text) - len(tail := text[-1000:]) + len(tail.rstrip(b"\r\n\t ,;"))
+    return text[text.rfind(b"\n", 0, end) + 1 : end]
 
 
 def _as_lines(text: bytes) -> list[str]:
@@ -123,7 +133,7 @@ class TextTable(Table):
             if end := _end_of_last_row(data):
                 self._rest = data[end:]
                 return data[:end]
-            if len(data) > LONGEST_LINE:
+            if len(data) - data.rfind(b"\n") > LONGEST_LINE:
                 raise FileProblem(f"a line is longer than {LONGEST_LINE // 2**20} MB")
         self._rest = b""
         return data
@@ -133,6 +143,8 @@ class TextTable(Table):
         while text := self._next_lines():
             chunk = Chunk(text, line, _count_lines(text))
             line += chunk.lines
+            if last := _last_line(text):
+                self.ends_with_total = _TOTAL.search(last) is not None
             yield chunk
 
     def _arrow(self, text: bytes, types: Types) -> dict[int, pa.Array]:
@@ -162,7 +174,8 @@ class TextTable(Table):
 
     def parse(self, chunk: Chunk, types: Types) -> Parsed:
         used = list(types)
-        if chunk.text.endswith(b"\n"):  # otherwise the file may be cut short
+        # Arrow would accept a file that is cut within its last cell.
+        if chunk.text.endswith(b"\n") and _last_line(chunk.text).count(b'"') % 2 == 0:
             text = _squeeze_blanks(chunk.text) if self.layout.separator == " " else chunk.text
             with suppress(pa.ArrowInvalid):
                 columns = self._columns(text, types)
