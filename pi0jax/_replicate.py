@@ -152,11 +152,8 @@ def _with_unlisted(p: np.ndarray, threshold: float | None) -> np.ndarray:
     return p
 
 
-def _discoveries(
-    studies: Mapping[Hashable, Numbered], method: Method, fdr: float
-) -> list[np.ndarray]:
-    q = qvalues({name: study.p for name, study in studies.items()}, method)
-    return [study.ids[np.asarray(q[name]) <= fdr] for name, study in studies.items()]
+def _discoveries(name: Hashable, study: Numbered, method: Method, fdr: float) -> np.ndarray:
+    return study.ids[np.asarray(qvalues({name: study.p}, method)[name]) <= fdr]
 
 
 def check_fdr(fdr: float) -> None:
@@ -179,7 +176,8 @@ def replicate_numbered(
     size = 1 + max(int(s.ids.max(initial=0)) for s in (*studies.values(), *targets.values()))
     for name, study in studies.items():
         _by_number(name, study, size, id_of, strict=True)
-    found, columns = _discoveries(studies, method, fdr), []
+    found = [_discoveries(name, study, method, fdr) for name, study in studies.items()]
+    columns = []
     for name, target in targets.items():
         table = _by_number(name, target, size, id_of, strict=False)
         threshold, looked_up = _threshold(name, target.p), [table[ids] for ids in found]

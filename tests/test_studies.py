@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import pi0jax
-from pi0jax._cli import streaming
+from pi0jax._cli import gathering, streaming
 from tests.helpers import mixture, storey
 from tests.test_files import estimates, failure
 
@@ -119,7 +120,7 @@ def test_n_tests(run, tmp_path, rng):
 
 
 def test_groups_in_many_blocks_and_parts(run, tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(streaming, "GROUPS_PER_BLOCK", 4)
+    monkeypatch.setattr(gathering, "GROUPS_PER_BLOCK", 4)
     monkeypatch.setattr(streaming, "_VALUES_PER_SUMMARY", 500)
     monkeypatch.setattr("pi0jax._files.text.CHUNK_BYTES", 2**15)
     table = pd.DataFrame({"g": rng.integers(0, 11, 6000), "a": mixture(rng, 6000), "b": 0.25})
@@ -130,6 +131,9 @@ def test_groups_in_many_blocks_and_parts(run, tmp_path, rng, monkeypatch):
         for column in "ab"
         for group, rows in table.groupby("g", sort=False)
     ]
+    assert run("qvalues", "f", "--by", "g", "-c", "a", "-m", "storey", "-o", "f").status == 0
+    q = table.groupby("g").a.transform(lambda p: storey(p) * stats.false_discovery_control(p))
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "f").q, q)
 
 
 def test_remarks_on_many_files_are_summarised_and_errors_come_last(run, tmp_path):

@@ -10,7 +10,7 @@ import pi0jax
 from pi0jax._cli.console import remark
 from pi0jax._cli.files import FileRun
 from pi0jax._cli.fitting import Settings, as_reported, check_test_count, fit_values
-from pi0jax._cli.gathering import Gathered, gather
+from pi0jax._cli.gathering import Gathered, blocks_of_groups, gather
 from pi0jax._cli.targets import Targets
 from pi0jax._files.appending import Added
 from pi0jax._files.records import Record
@@ -35,68 +35,77 @@ class Annotated(NamedTuple):
     outcome: Outcome
 
 
-def _count(chosen: np.ndarray, groups: np.ndarray | None, size: int) -> np.ndarray:
+class Rule(NamedTuple):
+    """How q-values are found. With `pi0`, nothing is estimated."""
+
+    settings: Settings
+    pi0: float | None
+    fdr: float
+
+
+def _count(chosen: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     if groups is None:
         return np.array([np.count_nonzero(chosen)])
-    return np.bincount(groups[chosen], minlength=size)
+    return np.bincount(groups[chosen], minlength=groups.max() + 1)
 
 
-def _largest(p: np.ndarray, chosen: np.ndarray, groups: np.ndarray | None, size: int) -> np.ndarray:
+def _largest(p: np.ndarray, chosen: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     if groups is None:
         return np.array([np.fmax.reduce(p[chosen], initial=np.nan)])
-    largest = np.full(size, -np.inf)
+    largest = np.full(groups.max() + 1, -np.inf)
     np.maximum.at(largest, groups[chosen], p[chosen])
     return np.where(largest < 0, np.nan, largest)
 
 
-def _log10_q(
-    whole: Gathered,
-    column: int,
-    q: np.ndarray,
-    share: "pi0jax.Estimate | float",
-    n_tests: int | None,
-) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        return np.log10(q, dtype=np.float64)
-
-
-def _one_column(
-    whole: Gathered, column: int, size: int, settings: Settings, pi0: float | None, fdr: float
+def _block_columns(
+    p: np.ndarray, log_p: np.ndarray | None, groups: np.ndarray | None, rule: Rule
 ) -> tuple[dict[str, np.ndarray], Outcome]:
-    p, groups, n_tests = whole.p[column], whole.groups, settings.n_tests
-    n = _count(~np.isnan(p), groups, size)
+    (settings, pi0, fdr), n_tests = rule, rule.settings.n_tests
+    n = _count(~np.isnan(p), groups)
     check_test_count(n, n_tests)
     share: pi0jax.Estimate | float = fit_values(p, groups, settings) if pi0 is None else pi0
     q = pi0jax.qvalues(p, share, groups=groups, n_tests=n_tests, on_invalid="flag")
     # A local FDR needs the range that the listed p-values have, which only a fit tells.
     of_listed = fit_values(p, groups, settings) if n_tests and pi0 is not None else share
-    lfdr = pi0jax.local_fdr(p, of_listed, groups=groups, on_invalid="flag")
-    columns = {"q": q, "lfdr": lfdr}
-    if whole.rescaled or any(np.isfinite(logs).any() for logs in whole.tiny_logs):
-        columns["log10_q"] = _log10_q(whole, column, q, share, n_tests)
+    columns = {"q": q, "lfdr": pi0jax.local_fdr(p, of_listed, groups=groups, on_invalid="flag")}
     if isinstance(share, pi0jax.Estimate):
         reported = as_reported(share, settings)
         shares, flags = np.asarray(reported.pi0), np.asarray(reported.flags)
     else:
-        shares, flags = np.full(size, pi0), np.zeros(size, int)
+        shares, flags = np.full(len(n), pi0), np.zeros(len(n), int)
     found = q <= fdr
-    return columns, Outcome(
-        n, shares, _count(found, groups, size), _largest(p, found, groups, size), flags
-    )
+    return columns, Outcome(n, shares, _count(found, groups), _largest(p, found, groups), flags)
 
 
-def annotate(
-    study: Study, targets: Targets, settings: Settings, pi0: float | None, fdr: float
-) -> Annotated:
+def _new_columns(
+    whole: Gathered, column: int, rule: Rule
+) -> tuple[dict[str, np.ndarray], list[Outcome]]:
+    p, log_p = whole.p[column], whole.log_p(column) if whole.underflows else None
+    columns: dict[str, np.ndarray] = {}
+    outcomes = []
+    for _, rows, groups in blocks_of_groups(whole.groups):
+        found, outcome = _block_columns(
+            p[rows], None if log_p is None else log_p[rows], groups, rule
+        )
+        for name, values in found.items():
+            columns.setdefault(name, np.empty(len(p), values.dtype))[rows] = values
+        outcomes.append(outcome)
+    if "log10_q" not in columns and (whole.rescaled or whole.underflows):
+        with np.errstate(divide="ignore"):
+            columns["log10_q"] = np.log10(columns["q"], dtype=np.float64)
+    return columns, outcomes
+
+
+def annotate(study: Study, targets: Targets, rule: Rule) -> Annotated:
     study.remember_rows = True
     whole, added, outcomes = gather(study), [], []
     for file in study.files:
         targets.check_format(file)
     for column, name in enumerate(study.columns):
-        columns, outcome = _one_column(whole, column, max(len(study.groups), 1), settings, pi0, fdr)
+        columns, more = _new_columns(whole, column, rule)
         prefix = f"{name}_" if study.by_column else ""
         added += [Added(kind, prefix, column, values) for kind, values in columns.items()]
-        outcomes.append(outcome)
+        outcomes += more
     return Annotated(added, Outcome(*map(np.concatenate, zip(*outcomes, strict=True))))
 
 

@@ -13,7 +13,7 @@ from pi0jax._estimators.names import as_estimator
 from pi0jax._files.problem import FileProblem
 from pi0jax._files.records import Record
 
-_RECORDS_AT_ONCE = 2**15
+_RECORDS_AT_ONCE = 2**12
 
 
 class Settings(NamedTuple):

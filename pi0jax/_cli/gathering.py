@@ -1,12 +1,15 @@
 """Turn what the files hold into p-values, and join their parts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pi0jax._files.reading import TINY_P, Values
+from pi0jax._files.reading import Values, is_tiny
 from pi0jax._files.study import Part, Study
+from pi0jax._inputs.scales import Scale
+
+GROUPS_PER_BLOCK = 2**14
 
 
 class Gathered(NamedTuple):
@@ -15,7 +18,7 @@ class Gathered(NamedTuple):
     Attributes:
         p: the p-values of each column.
         groups, ids: as in `Part`.
-        tiny_logs: for each column, ln p of those of its p-values that are below `TINY_P`.
+        tiny_logs: for each column, ln p of those of its p-values that are tiny.
         rescaled: whether some were on another scale.
     """
 
@@ -25,9 +28,15 @@ class Gathered(NamedTuple):
     tiny_logs: list[np.ndarray]
     rescaled: bool
 
+    @property
+    def underflows(self) -> bool:
+        """Whether some p-value is tiny, and yet not 0."""
+        return any(np.isfinite(logs).any() for logs in self.tiny_logs)
 
-def is_tiny(p: np.ndarray) -> np.ndarray:
-    return p < np.float64(TINY_P)
+    def log_p(self, column: int) -> np.ndarray:
+        logs = Scale("p").to_log_p(self.p[column].astype(np.float64, copy=False))
+        logs[is_tiny(self.p[column])] = self.tiny_logs[column]
+        return logs
 
 
 def _p_and_tiny_logs(column: Values, with_logs: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -64,6 +73,31 @@ def joined(parts: Iterable[Gathered]) -> Gathered:
 def gather(study: Study) -> Gathered:
     """All of a study's tests."""
     return joined(as_p_values(part, study.request.tiny) for part in study.parts())
+
+
+class Block(NamedTuple):
+    """The rows of up to `GROUPS_PER_BLOCK` groups, and their numbers within the block."""
+
+    number: int
+    rows: np.ndarray | slice
+    groups: np.ndarray | None
+
+
+def blocks_of_groups(groups: np.ndarray | None) -> Iterator[Block]:
+    """Work on a block at a time bounds what the library holds for each group."""
+    if groups is None or (last := int(groups.max()) // GROUPS_PER_BLOCK) == 0:
+        yield Block(0, slice(None), groups)
+        return
+    blocks = (groups // GROUPS_PER_BLOCK).astype(np.min_scalar_type(last))  # which sorts by radix
+    # Groups that lie together are met in the order of their numbers, and need no sorting.
+    order = None if (blocks[1:] >= blocks[:-1]).all() else np.argsort(blocks, kind="stable")
+    blocks = blocks if order is None else blocks[order]
+    for number in range(int(blocks[0]), last + 1):
+        key = blocks.dtype.type(number)
+        start, stop = blocks.searchsorted(key), blocks.searchsorted(key, "right")
+        if start < stop:
+            rows = slice(start, stop) if order is None else order[start:stop]
+            yield Block(number, rows, groups[rows] - number * GROUPS_PER_BLOCK)
 
 
 def rows_of_data_sets(

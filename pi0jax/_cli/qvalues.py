@@ -32,7 +32,7 @@ def command(
     ] = None,
 ) -> None:
     """Add the columns q and lfdr to tables."""
-    from pi0jax._cli.annotating import Outcomes, annotate
+    from pi0jax._cli.annotating import Outcomes, Rule, annotate
     from pi0jax._cli.files import FileRun, check_output
     from pi0jax._cli.fitting import checked_settings
     from pi0jax._cli.records import check_text_output, write_records
@@ -42,7 +42,7 @@ def command(
         raise ValueError(f"--pi0 must be between 0 and 1, got {pi0}")
     if not 0 < fdr < 1:
         raise ValueError(f"--fdr must be between 0 and 1, got {fdr}")
-    settings, outcomes = checked_settings(method, n_tests=n_tests), Outcomes(fdr)
+    rule, outcomes = Rule(checked_settings(method, n_tests=n_tests), pi0, fdr), Outcomes(fdr)
     request = replace(request, flag_invalid=on_invalid is options.Invalid.flag, tiny=True)
     with FileRun(files, request) as run:
         targets = Targets(files, run.sources, output)
@@ -50,7 +50,7 @@ def command(
         check_text_output(summary)
         targets.check_unused(summary)
         run.keep_pipes()
-        for study, result in run.each(lambda s: annotate(s, targets, settings, pi0, fdr)):
+        for study, result in run.each(lambda study: annotate(study, targets, rule)):
             targets.write(study, result.added)
             outcomes.add(run, study, result)
         outcomes.tell()

@@ -11,7 +11,7 @@ from pi0jax._files.records import Record, as_csv, json_items
 from pi0jax._files.writing import atomic_output
 from pi0jax._text_table import format_table
 
-_RECORDS_AT_ONCE = 2**16
+_RECORDS_AT_ONCE = 2**14
 _FORMATS = {"csv": Format.csv, "tsv": Format.csv, "json": Format.json}
 _NOT_WRITTEN = ("parquet", "npy", "xlsx", "xls", "zip")
 

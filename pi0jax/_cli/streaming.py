@@ -15,12 +15,11 @@ from pi0jax._cli.fitting import (
     fit_values,
     picked,
 )
-from pi0jax._cli.gathering import Gathered, as_p_values, gather, joined
+from pi0jax._cli.gathering import Gathered, as_p_values, blocks_of_groups, gather, joined
 from pi0jax._files.study import Study
 from pi0jax._threads import one_ahead
 
 _VALUES_PER_SUMMARY = 2**21
-GROUPS_PER_BLOCK = 2**15
 _DATA_SETS_TO_COMPILE_FOR = 100
 
 
@@ -68,18 +67,6 @@ class _Block:
         )
 
 
-def _rows_by_block(groups: np.ndarray) -> Iterator[tuple[int, np.ndarray | slice]]:
-    first, last = (int(end) // GROUPS_PER_BLOCK for end in (groups.min(), groups.max()))
-    if first == last:
-        yield first, slice(None)
-        return
-    blocks = (groups // GROUPS_PER_BLOCK).astype(np.min_scalar_type(last))  # sorts by radix
-    order = np.argsort(blocks, kind="stable")
-    for block, rows in enumerate(np.split(order, np.cumsum(np.bincount(blocks))[:-1])):
-        if len(rows):
-            yield block, rows
-
-
 def _from_counts(study: Study, settings: Settings) -> pi0jax.Estimate:
     method, blocks = settings.estimator, list[_Block]()
 
@@ -92,11 +79,10 @@ def _from_counts(study: Study, settings: Settings) -> pi0jax.Estimate:
         return blocks[number]
 
     def add(part: Gathered) -> None:
-        if part.groups is None:
-            block(0).add((slice(None), 0), pi0jax.summarize(part.p, method, on_invalid="flag"))
-            return
-        for number, rows in _rows_by_block(part.groups):
-            groups = part.groups[rows] - number * GROUPS_PER_BLOCK
+        for number, rows, groups in blocks_of_groups(part.groups):
+            if groups is None:
+                block(0).add((slice(None), 0), pi0jax.summarize(part.p, method, on_invalid="flag"))
+                continue
             for column, p in enumerate(part.p):
                 summary = pi0jax.summarize(p[rows], method, groups=groups, on_invalid="flag")
                 block(number).add((column, np.array(summary.labels)), summary)
@@ -118,6 +104,9 @@ def estimate_study(study: Study, settings: Settings) -> pi0jax.Estimate:
     whole = gather(study)
     if whole.groups is None:
         return as_reported(fit_values(np.stack(whole.p), None, settings), settings)
-    return concatenated(
-        [as_reported(fit_values(p, whole.groups, settings), settings) for p in whole.p]
+    fits = (
+        fit_values(p[rows], groups, settings)
+        for p in whole.p
+        for _, rows, groups in blocks_of_groups(whole.groups)
     )
+    return concatenated([as_reported(fit, settings) for fit in fits])

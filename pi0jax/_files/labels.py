@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow as pa
 from pi0jax._files import cells
 
 UNKNOWN = -1
+_TEXTS_AT_ONCE = 2**14
 _JOINT = "\0"  # between the cells of a label; a tuple would take twice the memory
 
 
@@ -43,6 +44,12 @@ class Labels:
         """Each label, with a slash between its cells. It is empty if they all are."""
         return [key.replace(_JOINT, "/") if key.strip(_JOINT) else "" for key in self._numbers]
 
+    def _look_up(self, keys: Iterable[str]) -> list[int]:
+        known = self._numbers
+        if self.closed:
+            return [known.get(key, UNKNOWN) for key in keys]
+        return [known.setdefault(key, len(known)) for key in keys]
+
     def number(self, columns: Sequence[pa.Array]) -> np.ndarray:
         """The number of each row's label, which has a cell in each of the columns."""
         dictionaries, indices = zip(*map(cells.coded, columns), strict=True)
@@ -55,16 +62,14 @@ class Labels:
         first_run = np.full(size, len(starts))
         np.minimum.at(first_run, codes, np.arange(len(starts)))
         first_run = np.sort(first_run[first_run < len(starts)])
-        texts = [
-            cells.texts(cells.taken(dictionary, index[starts[first_run]]))
-            for dictionary, index in zip(dictionaries, indices, strict=True)
-        ]
-        keys, known = map(_JOINT.join, zip(*texts, strict=True)), self._numbers
         numbers = np.zeros(size, np.int32)
-        if self.closed:
-            numbers[codes[first_run]] = [known.get(key, UNKNOWN) for key in keys]
-        else:
-            numbers[codes[first_run]] = [known.setdefault(key, len(known)) for key in keys]
+        for start in range(0, len(first_run), _TEXTS_AT_ONCE):
+            runs = first_run[start : start + _TEXTS_AT_ONCE]
+            texts = [
+                cells.texts(cells.taken(dictionary, index[starts[runs]]))
+                for dictionary, index in zip(dictionaries, indices, strict=True)
+            ]
+            numbers[codes[runs]] = self._look_up(map(_JOINT.join, zip(*texts, strict=True)))
         return np.repeat(numbers[codes], np.diff(starts, append=len(indices[0])))
 
     def lookalikes(self) -> list[list[str]]:
@@ -74,6 +79,8 @@ class Labels:
         hashes = np.fromiter(map(hash, map(_folded, texts)), np.int64, len(texts))
         ordered = np.sort(hashes)
         repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        if not len(repeated):
+            return []
         alike = defaultdict(list)
         for index in np.flatnonzero(np.isin(hashes, repeated)).tolist():
             alike[_folded(texts[index])].append(texts[index])

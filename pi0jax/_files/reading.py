@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from pi0jax._files import cells
 from pi0jax._files.names import is_ratio_name
@@ -14,7 +13,7 @@ from pi0jax._files.selection import Tests
 from pi0jax._files.table import Batch, Table
 from pi0jax._inputs.scales import Scale
 
-TINY_P = 1e-300  # below it, a p-value or its q-value may underflow
+_TINY_P = np.float64(1e-300)
 _SLACK = 1e-9  # tails that are summed exceed 1 by up to this
 _FLOAT32_SLACK = 16 * float(np.finfo(np.float32).eps)
 
@@ -39,12 +38,17 @@ class Values(NamedTuple):
     """Some rows of a column of tests.
 
     Attributes:
-        written_logs: ln p of each plain p-value below `TINY_P`, from its digits, if asked for.
+        written_logs: ln p of each plain p-value that `is_tiny`, from its digits, if asked for.
     """
 
     values: np.ndarray
     scale: Scale
     written_logs: np.ndarray | None = None
+
+
+def is_tiny(p: np.ndarray) -> np.ndarray:
+    """Which p-values may have underflowed, or have a q-value that does."""
+    return (p < _TINY_P) & (p >= 0)
 
 
 class RunningTotal:
@@ -141,12 +145,10 @@ def _in_range(
 
 
 def _written_logs(batch: Batch, column: int, p: np.ndarray) -> np.ndarray | None:
-    rows = np.flatnonzero(p < np.float64(TINY_P))
+    rows = np.flatnonzero(is_tiny(p))
     if not len(rows):
         return None
     written = cells.taken(batch.written(column), rows)
-    if pa.types.is_boolean(written.type):
-        return None
     texts, codes = cells.coded(written)  # a file may have millions of plain zeros
     logs = [
         cells.log_of_written(t) if cells.is_number(t) else -math.inf for t in cells.texts(texts)
