@@ -3,6 +3,8 @@
 import numpy as np
 
 import pi0jax
+from benchmarks.accuracy import messy
+from benchmarks.accuracy.messy import false_rate
 from benchmarks.accuracy.suite import CORRELATED, HELD_OUT, NULL, SIZES, SUITE
 from benchmarks.harness import ROOT, table
 from pi0jax import plot, simulate
@@ -29,15 +31,9 @@ def _samples(model, n, seed):
     return p, null
 
 
-def _false_rate(q, null, alpha):
-    """FDR / α, and its Monte Carlo error."""
-    shares = ((q <= alpha) & null).sum(1) / np.maximum((q <= alpha).sum(1), 1) / alpha
-    return shares.mean(), shares.std() / len(shares) ** 0.5
-
-
 def _global_null(sizes):
     rates = [pi0jax.qvalues(np.random.default_rng(n).random((100_000, n))) for n in sizes]
-    return ((f"α = {a}", *(_false_rate(q, True, a)[0] for q in rates)) for a in (0.05, 0.1))
+    return ((f"α = {a}", *(false_rate(q, True, a)[0] for q in rates)) for a in (0.05, 0.1))
 
 
 def _cell(model, n, seed):
@@ -45,15 +41,19 @@ def _cell(model, n, seed):
     (p, null), truth = _samples(model, n, seed), model.pi0
     fits = {method: pi0jax.estimate(p, method) for method in METHODS}
     auto, rates = fits["auto"], pi0jax.qvalues(p, fits["auto"])
-    plain = rates / auto.pi0[:, None]  # Benjamini–Hochberg
+    plain = pi0jax.qvalues(p, 1)
+    exact = pi0jax.estimate(p, pi0jax.Auto(exact_null=True))
     error = np.mean((auto.pi0 - truth) ** 2)
 
-    false_rates = [_false_rate(rates, null, alpha) for alpha in (0.05, 0.1)]
+    false_rates = [false_rate(rates, null, alpha) for alpha in (0.05, 0.1)]
     return [np.mean((fit.pi0 - truth) ** 2) for fit in fits.values()], {
         "coverage": np.mean((auto.lower <= truth) & (truth <= auto.upper)),
         "width": np.median(auto.upper - auto.lower) / (2 * 1.96 * error**0.5),
         "bound": np.mean(pi0jax.upper_bound(p) >= truth),
-        "flagged": np.mean(auto.flags != 0),
+        "flagged": np.mean(auto.flags & ~int(pi0jax.Flag.INFLATED) != 0),
+        "inflated": np.mean(auto.flags & pi0jax.Flag.INFLATED != 0),
+        "exact_coverage": np.mean((exact.lower <= truth) & (truth <= exact.upper)),
+        "exact_width": np.median(exact.upper - exact.lower) / (2 * 1.96 * error**0.5),
         "fdr": np.mean([rate for rate, _ in false_rates]),
         "fdr_over": any(rate - 2 * error > 1.1 for rate, error in false_rates),
         "gain": np.sum(rates <= 0.05) / max(np.sum(plain <= 0.05), 1)
@@ -134,6 +134,9 @@ def run():
             100 * np.mean(s["coverage"] >= 0.9),
             s["coverage"].min(),
             np.median(s["width"]),
+            100 * np.mean(s["exact_coverage"] >= 0.9),
+            np.median(s["exact_width"]),
+            100 * s["inflated"].mean(),
             s["bound"].min(),
             100 * s["flagged"].mean(),
             np.median(s["fdr"]),
@@ -147,8 +150,11 @@ def run():
         "% of cells covered ≥ 90%",
         "least coverage",
         "median width",
+        "exact null: % covered ≥ 90%",
+        "exact null: median width",
+        "% flagged INFLATED",
         "least coverage of the bound",
-        "% flagged",
+        "% with another flag",
         "median FDR/α",
         "cells over 1.1 α by 2 s.e.",
         "least gain on BH",
@@ -157,6 +163,7 @@ def run():
     sizes = (1, 3, 10, 20, 30, 100, 300, 1000)
     table("FDR / α under the global null, ± 0.014", ["n", *map(str, sizes)], _global_null(sizes))
     _figure(ratios)
+    messy.run()
 
     sizes = [10**k for k in range(3, 9)]
     mse = simulate.sweep(SUITE | HELD_OUT, sizes=sizes, replicates=512).columns()["mse"][..., 0]

@@ -7,13 +7,26 @@ from pi0jax.simulate._model import Model
 from pi0jax.simulate._paper import reproduce
 from pi0jax.simulate._result import Sweep
 from pi0jax.simulate._store import load
+from pi0jax.simulate._studies import (
+    AlleleCounts,
+    Enrichment,
+    ExactBinomial,
+    FilteredOnEffect,
+    Reported,
+    ShuffledLabels,
+    Study,
+)
 from pi0jax.simulate._sweep import sweep
 from pi0jax.simulate._t_test import TTest
 
 __all__ = [
     "PAPER",
+    "AlleleCounts",
     "Beta",
     "BlockCorrelated",
+    "Enrichment",
+    "ExactBinomial",
+    "FilteredOnEffect",
     "FromCDF",
     "FromSampler",
     "LaplaceShift",
@@ -21,6 +34,9 @@ __all__ = [
     "Model",
     "NormalShift",
     "Ramp",
+    "Reported",
+    "ShuffledLabels",
+    "Study",
     "Sweep",
     "TTest",
     "load",

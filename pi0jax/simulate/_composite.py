@@ -73,7 +73,8 @@ class Mixture(Model):
 class BlockCorrelated(Model):
     """Tests in consecutive blocks of `size`, whose noise has the correlation `rho` within a block.
 
-    Each p-value alone follows `model`, and the nulls are placed independently.
+    Each p-value alone follows `model`, and the nulls are placed independently. A size of n or
+    more gives one source of noise that all tests share, such as a control group.
     """
 
     model: Model
@@ -101,7 +102,7 @@ class BlockCorrelated(Model):
     def draw(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
         which, shared, own, effects = jax.random.split(key, 4)
         blocks = jax.random.normal(shared, (*shape[:-1], -(-shape[-1] // self.size)))
-        common = jnp.repeat(blocks, self.size, axis=-1)[..., : shape[-1]]
+        common = jnp.repeat(blocks, min(self.size, shape[-1]), axis=-1)[..., : shape[-1]]
         noise = self.rho**0.5 * common + (1 - self.rho) ** 0.5 * jax.random.normal(own, shape)
         null = jax.random.uniform(which, shape) < self.theta + (1 - self.theta) * self.model.theta
         return self.model.from_noise(effects, noise, null), null

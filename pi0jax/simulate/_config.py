@@ -12,10 +12,30 @@ from pi0jax._estimators.oracle import Oracle
 from pi0jax.simulate._composite import BlockCorrelated, Mixture
 from pi0jax.simulate._families import PAPER, Beta, LaplaceShift, NormalShift, Ramp
 from pi0jax.simulate._model import Model
+from pi0jax.simulate._studies import (
+    AlleleCounts,
+    Enrichment,
+    ExactBinomial,
+    FilteredOnEffect,
+    Reported,
+)
 from pi0jax.simulate._t_test import TTest
 
 _KEYS = ("models", "sizes", "methods", "replicates", "seed", "level", "fdr", "keep_estimates")
-_MODELS = (LaplaceShift, Ramp, NormalShift, TTest, Beta, Mixture, BlockCorrelated)
+_MODELS = (
+    LaplaceShift,
+    Ramp,
+    NormalShift,
+    TTest,
+    Beta,
+    Mixture,
+    BlockCorrelated,
+    AlleleCounts,
+    Enrichment,
+    ExactBinomial,
+    FilteredOnEffect,
+    Reported,
+)
 _ESTIMATORS = (*map(type, METHODS.values()), Oracle)
 
 

@@ -126,7 +126,8 @@ class Model(eqx.Module):
                 return f"{value:.6g}"
             return getattr(value, "__name__", None) or repr(value)
 
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
         if is_traced(values):
             return f"{type(self).__name__}(...)"
-        return f"{type(self).__name__}({', '.join(f'{k}={shown(v)}' for k, v in values.items())})"
+        options = (f"{name}={shown(value)}" for name, value in values.items() if value is not None)
+        return f"{type(self).__name__}({', '.join(options)})"

@@ -28,6 +28,14 @@ def _chi_rule(df: Any, low: Array, high: Array) -> tuple[Array, Array]:
     return jnp.exp(s), constant + df * (s - jnp.expm1(2 * s) / 2) + jnp.log(step)
 
 
+def student_tail(t: Array, df: Any) -> Array:
+    """P(T > t). Near 0 the complementary form keeps its digits."""
+    near, square = jnp.abs(t) < 1, t**2
+    inner = beta_cdf(0.5, df / 2, square / (df + square))
+    both = jnp.where(near, 1 - inner, beta_cdf(df / 2, 0.5, df / (df + square)))
+    return jnp.where(t > 0, both / 2, 1 - both / 2)
+
+
 class TTest(Model):
     """t-tests on `df` degrees of freedom, with the noncentrality `mu`.
 
@@ -45,11 +53,7 @@ class TTest(Model):
         check_choice("sides", self.sides, 1, 2)
 
     def _null_tail(self, t: Array) -> Array:
-        """P(T > t). Near 0 the complementary form keeps its digits."""
-        near, square = jnp.abs(t) < 1, t**2
-        inner = beta_cdf(0.5, self.df / 2, square / (self.df + square))
-        both = jnp.where(near, 1 - inner, beta_cdf(self.df / 2, 0.5, self.df / (self.df + square)))
-        return jnp.where(t > 0, both / 2, 1 - both / 2)
+        return student_tail(t, self.df)
 
     def _statistic(self, p: Array) -> Array:
         return -jnp.sinh(invert(lambda z: self._null_tail(-jnp.sinh(z)), p / self.sides, -40, 40))
