@@ -13,12 +13,13 @@ from jax.scipy.special import rel_entr
 from jaxtyping import Array
 
 from pi0jax._estimate import OnInvalid, count_based, estimate_rows, estimate_summary, summarize
+from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.names import Method
 from pi0jax._inputs.convert import as_rows, rows_or_groups
 from pi0jax._linear import running_sum, take
-from pi0jax._numerics import is_traced, normal_multiplier
-from pi0jax._options import check_option
+from pi0jax._numerics import is_traced
+from pi0jax._options import whole_number
 from pi0jax._result import Estimate
 from pi0jax._summary import profile
 from pi0jax._summary.bins import Bins
@@ -29,6 +30,7 @@ from pi0jax._summary.summary import Summary
 _BINS = Bins.regular(32)
 _WATCHED = np.array([1, 4, 8, 16, 24, 28, 31])  # the edges that get a bound of their own
 _FEWEST_BLOCKS = 5
+_MOST_RESAMPLES = 100_000
 _WEIGHTS_AT_ONCE = 2**22
 
 
@@ -46,7 +48,7 @@ def _highest_chance(share: Array, surprise: Array) -> Array:
 class _UpperBound(Estimator):
     @property
     def needs(self) -> Needs:
-        return Needs((_BINS,))
+        return Needs((_BINS,)) | Auto().needs
 
     def __call__(self, sample: Sample, level: float) -> Fit:
         n, risk = jnp.maximum(sample.n, 1), (1 - level) / 2
@@ -55,6 +57,9 @@ class _UpperBound(Estimator):
         everywhere = (shares + jnp.sqrt(-math.log(risk) / (2 * n))) / widths
         watched = _highest_chance(take(shares, _WATCHED), math.log(len(_WATCHED) / risk) / n)
         bound = jnp.minimum(everywhere.min(), (watched / widths[_WATCHED]).min())
+        # A gap below 1, as in a lattice, shows that the nulls are not valid there. The default
+        # estimate allows for that, and raising a bound keeps it true.
+        bound = jnp.maximum(bound, Auto(exact_null=True)(sample, level).pi0)
         return Fit(jnp.where(diagnose(sample).truncated, 1, bound))
 
 
@@ -78,9 +83,9 @@ def upper_bound(
 
 
 def _student_multiplier(level: float, df: int) -> float:
-    """Fisher's expansion of the t quantile."""
-    z = normal_multiplier(level)
-    return z * (1 + (z**2 + 1) / (4 * df) + (5 * z**4 + 16 * z**2 + 3) / (96 * df**2))
+    from scipy.special import stdtrit  # slow to import
+
+    return stdtrit(df, (1 + level) / 2)
 
 
 def _resampled(blocks: Summary, resamples: int, seed: int) -> Summary:
@@ -111,10 +116,11 @@ def block_bootstrap(
     `blocks` has a label for each position along `axis`, such as a linkage block or chromosome.
     Blocks must be independent of each other, and there must be at least five. Whole blocks are
     resampled, and the method's own interval is widened wherever their spread reaches further.
-    The method must work from counts. It does not run under `jit`.
+    The method must work from counts. It does not run under `jit`. `resamples` is from 20 to
+    100,000.
     """
     estimator, rows = count_based(method), as_rows(p, axis)
-    check_option("resamples", operator.index(resamples), lambda count: count >= 20, "at least 20")
+    resamples = whole_number("resamples", resamples, 20, _MOST_RESAMPLES)
     if is_traced(rows.arrays):
         raise TypeError("block_bootstrap does not run under jit or vmap")
     fit = estimate_rows(rows, method, level, on_invalid)

@@ -5,6 +5,8 @@ import operator
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 FEW_VALUES_BELOW = 100
 
 
@@ -18,6 +20,8 @@ class Flag(enum.IntFlag):
     U_SHAPED = 16
     SPIKE_AT_ONE = 32
     INVALID = 64
+    SPIKE_AT_ZERO = 128
+    INFLATED = 256
 
     @classmethod
     def of(cls, flags: Any) -> "Flag":
@@ -35,6 +39,16 @@ class Flag(enum.IntFlag):
         return "\n".join(f"{flag.name}: {_ADVICE[flag]}" for flag in self)
 
 
+def advice_on(flags: Any, inflation: Any) -> str:
+    """`Flag.advice` for arrays over data sets, with the factors of those that are inflated."""
+    advice, inflated = Flag.of(flags).advice, np.ravel(flags) & Flag.INFLATED != 0
+    if not inflated.any():
+        return advice
+    factors = np.ravel(inflation)[inflated]
+    span = " to ".join(dict.fromkeys(f"{x:.2f}" for x in (factors.min(), factors.max())))
+    return f"{advice} The inflation factor is {span}."  # this flag's line is the last
+
+
 _ADVICE = {
     Flag.EMPTY: "no p-values, so no estimate. Check the column and any filter.",
     Flag.FEW_VALUES: f"under {FEW_VALUES_BELOW} p-values, so π0 is rough. "
@@ -49,4 +63,8 @@ _ADVICE = {
     "p-values. Mark untested features as missing.",
     Flag.INVALID: "a value lies outside [0, 1], so no estimate. Check that these are p-values, "
     "not −log10 p or statistics.",
+    Flag.SPIKE_AT_ZERO: "many values are exactly 0, from rounding, too few permutations or "
+    "underflow. Pass unrounded p-values, or (b + 1) / (B + 1) for permutations.",
+    Flag.INFLATED: "a wider null explains the histogram as well as effects do, so π0 may be 1. "
+    "Check for confounding, such as batches or ancestry.",
 }

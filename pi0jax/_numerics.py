@@ -10,6 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+AnyArray = Any
+"""A NumPy or a JAX array, in code that runs on both."""
+
 
 @contextmanager
 def stable_numerics() -> Iterator[None]:
@@ -57,6 +60,11 @@ def ratio(top: Any, bottom: Any, otherwise: Any = 0) -> Array:
 def safe_sqrt(x: Array) -> Array:
     """The root of the positive part, with a finite gradient at 0."""
     return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
+
+
+def ramp(x: Array, start: Any, end: Any) -> Array:
+    """Rises linearly from 0 at `start` to 1 at `end`."""
+    return jnp.clip((x - start) / (end - start), 0, 1)
 
 
 def first_true(mask: Array) -> Array:

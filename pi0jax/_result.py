@@ -9,8 +9,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pi0jax._flags import Flag
+from pi0jax._flags import Flag, advice_on
 from pi0jax._inputs.rows import Axes
+from pi0jax._nulls.declared import Null, StepUp
 from pi0jax._numerics import is_traced
 from pi0jax._text_table import format_table
 
@@ -33,6 +34,9 @@ class Estimate:
         n: how many p-values are not missing.
         flags: bits of `Flag`.
         details: what else the method found, also with one entry per data set.
+        null: the `mean`, `sd` and `reach` of the null that the estimate assumes.
+        step_up: how `qvalues` uses the estimate; None for the plain formula.
+        inflation: the variance of the p-values' two-sided normal scores, effects included.
         labels: the keys, column names or groups of the input, if it had any.
         axes: the name and the labels of each remaining dimension, if the input was an xarray.
     """
@@ -43,6 +47,9 @@ class Estimate:
     n: Int[Array, " *batch"]
     flags: Int[Array, " *batch"]
     details: Any = None
+    null: Null = field(default=Null())
+    step_up: StepUp | None = None
+    inflation: Float[Array, " *batch"] | float = np.nan
     method: str = field(metadata=_STATIC, default="")
     level: float = field(metadata=_STATIC, default=0.95)
     labels: tuple[Hashable, ...] | None = field(metadata=_STATIC, default=None)
@@ -52,6 +59,11 @@ class Estimate:
     def all_flags(self) -> Flag:
         """Every flag that some data set has."""
         return Flag.of(self.flags)
+
+    @property
+    def advice(self) -> str:
+        """One line for each flag that some data set has: what it means and what to do."""
+        return advice_on(self.flags, self.inflation)
 
     def _axis_labels(self) -> list[Sequence[Hashable]]:
         axes: list[Sequence[Hashable]] = [range(size) for size in np.shape(self.pi0) or (1,)]
@@ -131,4 +143,4 @@ class Estimate:
         title = f"Estimate by {self.method}: {count} data set{'s' * (count != 1)}"
         if not np.isnan(np.asarray(self.upper)).all():
             title += f", {100 * self.level:g}% intervals"
-        return "\n".join([title, head, *body, *self.all_flags.advice.splitlines()])
+        return "\n".join([title, head, *body, *self.advice.splitlines()])

@@ -73,7 +73,7 @@ def command(
             else:
                 with just_once():
                     fit = estimate_rows(rows, estimator, 0.95, "flag")
-                share = share_from(fit, rows)
+                share = share_from(fit)
                 if groups is None:
                     remark(f"{name}: π0 = {fit.pi0:.4f} from {fit.n} p-values")
                 remark(fit.all_flags.advice)

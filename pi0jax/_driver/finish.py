@@ -25,6 +25,9 @@ class Answer(NamedTuple):
     n: Any
     flags: Any
     details: Any
+    null: Any
+    step_up: Any
+    inflation: Any
 
 
 def answer(
@@ -35,7 +38,8 @@ def answer(
         fit = estimator(sample, level)
         dtype, empty = sample.n.dtype, sample.n <= 0
         flags = jnp.where(sample.n < FEW_VALUES_BELOW, int(Flag.FEW_VALUES), 0) | fit.flags
-        flags |= diagnose(sample).flags
+        found = diagnose(sample)
+        flags |= found.flags
         flags = jnp.where(invalid, int(Flag.INVALID), jnp.where(empty, int(Flag.EMPTY), flags))
 
         def blanked(x: Any) -> Array:
@@ -44,9 +48,8 @@ def answer(
             return jnp.where(invalid | empty, jnp.zeros_like(x), x)
 
         pi0, lower, upper = (blanked(jnp.clip(x, 0, 1)) for x in (fit.pi0, fit.lower, fit.upper))
-        return Answer(
-            pi0, lower, upper, n, flags.astype(jnp.int32), jax.tree.map(blanked, fit.details)
-        )
+        rest = jax.tree.map(blanked, (fit.details, fit.null, fit.step_up, found.inflation))
+        return Answer(pi0, lower, upper, n, flags.astype(jnp.int32), *rest)
 
 
 def answer_from_summary(

@@ -21,7 +21,7 @@ from pi0jax._threads import for_each
 _LENGTHS_PER_OCTAVE = 4
 
 ValueFunction = Callable[..., Any]
-"""Maps rows padded with NaN, and arrays with an entry per row, to an array like the first.
+"""Maps rows padded with NaN, and pytrees with an entry per row, to an array like the first.
 
 It is given NumPy arrays on the host, where NumPy sorts faster than XLA, and JAX arrays otherwise.
 """
@@ -45,11 +45,15 @@ def padded_call(
     return np.concatenate(parts)[:rows]
 
 
+def _chosen(per_row: list[Any], rows: np.ndarray) -> list[Any]:
+    return jax.tree.map(lambda array: array[rows], per_row)
+
+
 def _on_host(function: ValueFunction, rows: Rows, per_row: list[np.ndarray]) -> np.ndarray:
     def results(chosen: np.ndarray) -> np.ndarray:
         table = rows.table(chosen, int(lengths[chosen[-1]]))
         with np.errstate(all="ignore"):
-            return function(table, *(array[chosen] for array in per_row))
+            return function(table, *_chosen(per_row, chosen))
 
     lengths = rows.lengths
     if len(rows) == 1 and rows.size:
@@ -81,23 +85,27 @@ def _traced(
     run = partial(_compiled, function, by_callback)
     if isinstance(rows, Dense):
         values = jnp.moveaxis(as_traceable(rows.arrays[0]), rows.axis, -1)
-        shaped = [jnp.reshape(array, rows.shape + array.shape[1:]) for array in per_row]
+        shaped = jax.tree.map(lambda x: jnp.reshape(x, rows.shape + x.shape[1:]), per_row)
         return run(values, *shaped) if values.size else values
     assert isinstance(rows, Uneven)
     flat = rows.end_to_end()
     for chosen, index, table in traced.padded_tables(rows):
         if table.size:
-            result = run(table, *(array[chosen] for array in per_row))
+            result = run(table, *_chosen(per_row, chosen))
             flat = flat.at[index].set(result, mode="drop")
     return flat
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _compiled(function: ValueFunction, by_callback: bool, *arrays: jax.Array) -> jax.Array:
-    if by_callback:
-        function = partial(callbacks.wholly, function)
+    leaves, structure = jax.tree.flatten(arrays)
+
+    def of_leaves(*leaves: Any) -> Any:
+        return function(*structure.unflatten(leaves))
+
+    run = partial(callbacks.wholly, of_leaves) if by_callback else of_leaves
     with stable_numerics():
-        return traced.with_any_sharding(function, *arrays).astype(arrays[0].dtype)
+        return traced.with_any_sharding(run, *leaves).astype(leaves[0].dtype)
 
 
 def map_values(
@@ -108,8 +116,8 @@ def map_values(
     With `by_callback`, even traced code runs it in NumPy on a CPU. It must then not call XLA, and
     take just a number per data set from each array.
     """
-    per_row = list(map(rows.per_row, per_dataset))
+    per_row = jax.tree.map(rows.per_row, list(per_dataset))
     if is_traced(per_row) or not runs_on_host(rows):
         return rows.in_input_form(_traced(function, by_callback, rows, per_row))
-    result = rows.in_input_form(_on_host(function, rows, [np.asarray(array) for array in per_row]))
+    result = rows.in_input_form(_on_host(function, rows, jax.tree.map(np.asarray, per_row)))
     return like_input(result, rows.arrays) if rows.is_jax else result

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from pi0jax._nulls.declared import Null, StepUp
 from pi0jax._summary.sample import Needs, Sample
 
 
@@ -17,6 +18,8 @@ class Fit(eqx.Module):
         lower, upper: NaN where the method has no valid interval.
         flags: bits of `Flag` that only this method can see.
         details: any pytree of arrays.
+        null: the null that the estimate assumes; by default uniform.
+        step_up: how q-values use the estimate; by default by the plain formula.
     """
 
     pi0: Float[Array, ""]
@@ -24,6 +27,8 @@ class Fit(eqx.Module):
     upper: Float[Array, ""] | float = jnp.nan
     flags: Int[Array, ""] | int = 0
     details: Any = None
+    null: Null = Null()
+    step_up: StepUp | None = None
 
 
 class Estimator(eqx.Module):

@@ -21,6 +21,9 @@ from pi0jax._summary.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 
 _LEAST_CHANCE = 1e-4  # keeps θδ off 0 and 1, where the score is infinite
+# The estimated flat set runs on into the slope, which raises π0 by up to a standard error. So the
+# lower limit counts on only this share of it. Set on the paper's six models, n from 300 to 10⁶.
+_SURELY_FLAT = 0.33
 
 
 class Step(eqx.Module):
@@ -148,6 +151,9 @@ class OneStep(Estimator):
         pi0 = jnp.clip(pilot + step, 0, 1)
         # Inverting the score test uses the same information, and still works at 0 and 1.
         width = jnp.clip(delta, 0.5 / self.bins, 1)
-        interval = binomial_fit(pi0 * width * sample.n, sample.n, width, level)
-        lower, upper = jnp.minimum(interval.lower, pi0), jnp.maximum(interval.upper, pi0)
+        below, above = (
+            binomial_fit(pi0 * length * sample.n, sample.n, length, level)
+            for length in (_SURELY_FLAT * width, width)
+        )
+        lower, upper = jnp.minimum(below.lower, pi0), jnp.maximum(above.upper, pi0)
         return Fit(pi0, lower, upper, start.flags, Step(pilot, step, delta, stepped))

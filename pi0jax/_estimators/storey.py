@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from pi0jax._estimators.base import Estimator, Fit
+from pi0jax._nulls.declared import StepUp
 from pi0jax._numerics import normal_multiplier, ratio, safe_sqrt
 from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample, needs_threshold
@@ -26,7 +27,7 @@ class Storey(Estimator):
 
     Attributes:
         plus_one: add 1 to the count, which makes q-values control the FDR at any n when tests are
-            independent (Storey, Taylor and Siegmund, 2004).
+            independent (Storey, Taylor and Siegmund, 2004). From the threshold up, they are 1.
     """
 
     threshold: float | Float[Array, ""] = eqx.field(default=0.5, converter=real_option)
@@ -43,7 +44,9 @@ class Storey(Estimator):
         inside, width = sample.count_from(self.threshold), 1 - self.threshold
         fit = binomial_fit(inside, sample.n, width, level)
         pi0 = ratio(inside + self.plus_one, sample.n * width)
-        return Fit(pi0, fit.lower, jnp.maximum(fit.upper, pi0))
+        # The proof needs the estimate as it is, even above 1, and rejects only below the threshold.
+        step_up = StepUp(pi0, limit=self.threshold) if self.plus_one else None
+        return Fit(pi0, fit.lower, jnp.maximum(fit.upper, pi0), step_up=step_up)
 
 
 class Neuvial(Estimator):

@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from pi0jax._driver import dispatch
+from pi0jax._driver.finish import Answer
 from pi0jax._driver.validation import should_raise
 from pi0jax._estimate import OnInvalid, estimate_rows
 from pi0jax._estimators.base import Estimator
 from pi0jax._inputs.arrays import as_array
 from pi0jax._inputs.rows import Rows
+from pi0jax._nulls.declared import StepUp
 from pi0jax._numerics import is_traced, namespace
 from pi0jax._result import Estimate
 
@@ -19,14 +22,16 @@ class NullShare(NamedTuple):
     """Per data set, all in the batch shape.
 
     Attributes:
-        pi0: NaN for an invalid data set.
-        reach: nulls are uniform on [0, reach]; below 1 only for a set that `auto` found truncated.
         n: the number of p-values.
+        reach: nulls are uniform on [0, reach].
+        pi0, doubt, limit: the fields of a `StepUp`. `pi0` is NaN for an invalid data set.
     """
 
-    pi0: Any
-    reach: Any
     n: Any
+    reach: Any
+    pi0: Any
+    doubt: Any = None
+    limit: Any = None
 
 
 def per_data_set(given: Any, rows: Rows, name: str) -> Any:
@@ -47,27 +52,25 @@ def per_data_set(given: Any, rows: Rows, name: str) -> Any:
         ) from None
 
 
-def as_used(pi0: Any) -> Any:
+def _plain(pi0: Any) -> StepUp:
     """An estimate of 0 would make every q-value 0, so it falls back to Benjamini–Hochberg."""
-    return namespace(pi0).where(pi0 <= 0, 1, pi0)
+    return StepUp(namespace(pi0).where(pi0 <= 0, 1, pi0))
 
 
-def _as_share(rows: Rows, pi0: Any, details: Any, n: Any) -> NullShare:
-    reach = getattr(details, "reach", 1.0)
-    return NullShare(as_used(pi0), namespace(pi0, reach, n).broadcast_to(reach, rows.shape), n)
-
-
-def share_from(fit: Estimate, rows: Rows) -> NullShare:
+def share_from(fit: Estimate | Answer) -> NullShare:
     """From an estimate of these very rows, which need not be counted again."""
-    return _as_share(rows, fit.pi0, fit.details, fit.n)
+    return NullShare(fit.n, fit.null.reach, *(fit.step_up or _plain(fit.pi0)))
 
 
 def null_share(rows: Rows, pi0: Any, on_invalid: OnInvalid) -> NullShare:
     if isinstance(pi0, str | Estimator | type):
-        return share_from(estimate_rows(rows, pi0, 0.95, on_invalid), rows)  # type: ignore[arg-type]
-    pi0, details = (pi0.pi0, pi0.details) if isinstance(pi0, Estimate) else (pi0, None)
-    share = per_data_set(pi0, rows, "pi0")
-    if not is_traced(share) and (np.any(np.less(share, 0)) or np.any(np.greater(share, 1))):
-        raise ValueError(f"pi0 must be between 0 and 1, got {pi0}")
+        return share_from(estimate_rows(rows, pi0, 0.95, on_invalid))  # type: ignore[arg-type]
     n, invalid = dispatch.count_and_validate(rows, should_raise(on_invalid))
-    return _as_share(rows, namespace(share, invalid).where(invalid, np.nan, share), details, n)
+    if isinstance(pi0, Estimate):
+        share = jax.tree.map(lambda x: per_data_set(x, rows, "pi0"), share_from(pi0))
+    else:
+        given = per_data_set(pi0, rows, "pi0")
+        if not is_traced(given) and (np.any(np.less(given, 0)) or np.any(np.greater(given, 1))):
+            raise ValueError(f"pi0 must be between 0 and 1, got {pi0}")
+        share = NullShare(n, np.ones(rows.shape), *_plain(given))
+    return share._replace(n=n, pi0=namespace(share.pi0, invalid).where(invalid, np.nan, share.pi0))

@@ -1,7 +1,6 @@
 """q-values."""
 
 from collections.abc import Hashable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,56 +11,25 @@ from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.names import as_estimator
 from pi0jax._fdr.null_share import NullShare, null_share, per_data_set
-from pi0jax._fdr.ranking import at_most, least_from_here_on, ranked, times_over_rank, unranked
+from pi0jax._fdr.step_up import StepUpRule
 from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._inputs.rows import Rows
 from pi0jax._numerics import is_traced, namespace
-
-
-def _harmonic_number(m: Any) -> Any:
-    """1 + 1/2 + ... + 1/m, from the asymptotic series at m + 32."""
-    x = m + 32.0
-    series = (
-        namespace(m).log(x)
-        + np.euler_gamma
-        + 0.5 / x
-        - (1 / 12 - (1 / 120 - x**-2 / 252) / x**2) / x**2
-    )
-    return series - sum(1 / (m + j) for j in range(1, 33))
-
-
-def _step_up(values: Any, tests: Any, reach: Any, factor: Any, *, positive: bool = False) -> Any:
-    xp = namespace(values)
-    rate, order = ranked(values)
-    tests, reach, factor = (x[..., None].astype(rate.dtype) for x in (tests, reach, factor))
-    if positive:
-        inside = (rate > 0) & (rate < reach)
-        any_rejected = -xp.expm1(tests * xp.log1p(-xp.where(inside, rate, reach / 2) / reach))
-        rate = xp.where(rate == 0, reach / tests, rate / xp.where(inside, any_rejected, 1))
-    rate = times_over_rank(rate, factor * tests / reach)
-    return unranked(at_most(least_from_here_on(rate), xp.minimum(factor, 1)), order)
-
-
-_step_up_positive = partial(_step_up, positive=True)
 
 
 def _among_more_tests(share: NullShare, tests: Any, estimated: bool) -> NullShare:
     if not is_traced((share, tests)) and not np.all(np.greater_equal(tests, share.n)):
         raise ValueError("n_tests must be at least the number of p-values in each data set")
     xp, pi0 = namespace(*share, tests), share.pi0
-    if estimated:
-        # The nulls that were kept, over those that all tests would have put in the same range.
-        on_own_range = xp.minimum(pi0 * share.n / (xp.maximum(tests, 1) * share.reach), 1)
-        pi0 = xp.where(share.reach < 1, on_own_range, xp.where(tests > share.n, 0 * pi0 + 1, pi0))
-    return NullShare(pi0, xp.ones_like(pi0), tests)
+    if estimated:  # the kept values cannot tell how many of the others were null
+        pi0 = xp.where(tests > share.n, 0 * pi0 + 1, pi0)
+    return share._replace(n=tests, reach=xp.ones_like(pi0), pi0=pi0)
 
 
 def qvalues_of_rows(
     rows: Rows, share: NullShare, *, pfdr: bool = False, yekutieli: bool = False
 ) -> Any:
-    factor = share.pi0 * _harmonic_number(share.n) if yekutieli else share.pi0
-    step_up = _step_up_positive if pfdr else _step_up
-    return map_values(step_up, rows, share.n, share.reach, factor, by_callback=True)
+    return map_values(StepUpRule(pfdr, yekutieli), rows, share, by_callback=True)
 
 
 def qvalues(

@@ -1,5 +1,6 @@
 """Sort rows, scan them and put them back. NumPy arrays are changed in place."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -40,15 +41,14 @@ def times(values: Any, factor: Any) -> Any:
     return jnp.where(missing, jnp.nan, jnp.where(missing, 0, values) * factor)
 
 
-def times_over_rank(values: Any, factor: Any) -> Any:
-    """`values · factor / rank`, for ranked rows."""
+def times_by_rank(values: Any, factor_at: Callable[[Any], Any]) -> Any:
+    """Multiply ranked rows by a function of their ranks, which start at 1."""
     if not isinstance(values, np.ndarray):
-        return times(values, factor) / jnp.arange(1, values.shape[-1] + 1).astype(values.dtype)
+        return times(values, factor_at(jnp.arange(1, values.shape[-1] + 1).astype(values.dtype)))
 
     def scale(span: slice) -> None:
         part = values[:, span]
-        part *= factor
-        part /= np.arange(span.start + 1, span.stop + 1).astype(values.dtype)
+        part *= factor_at(np.arange(span.start + 1, span.stop + 1).astype(values.dtype))
         np.abs(part, part)  # −0 would outrank all others in `least_from_here_on`
 
     _host_sort.in_spans(scale, values.shape[-1])

@@ -6,7 +6,8 @@
 | 32–43 | values below 2⁻⁷, in cells that shrink toward 0 by a factor of 4 |
 | 44–46 | values from 1 − 2⁻⁷ up, in cells that shrink toward 1 by a factor of 4 |
 | 47 | exact ones |
-| 48–63 | the bits of a hash of all other values, which measure ties |
+| 48 | exact zeros, which the lowest of the cells 32–43 leaves out |
+| 49–63 | the bits of a hash of all other values, which measure ties |
 """
 
 import jax.numpy as jnp
@@ -24,6 +25,8 @@ EVEN_BINS = 32
 NEAR_ZERO = tuple(2.0 ** -(7 + 2 * k) for k in range(12))
 NEAR_ONE = tuple(1 - 2.0 ** -(7 + 2 * k) for k in range(3))
 _ONE_BIT = len(NEAR_ZERO) + len(NEAR_ONE)
+_ZERO_BIT = _ONE_BIT + 1
+_FIRST_HASH_BIT = _ZERO_BIT + 1
 
 PROFILE_BINS = Bins.cut_at([*Bins.regular(EVEN_BINS).edges, *NEAR_ZERO, *NEAR_ONE])
 
@@ -40,7 +43,8 @@ def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
     """float32 stand-ins for float64 values, given as their low and high halves.
 
     Rounding is toward 0, as rounding to nearest would carry a value across an edge. A value
-    outside [0, 1] becomes 2. Working on halves lets the CPU fill its vectors with 32-bit lanes.
+    outside [0, 1] becomes 2, and only 0 becomes 0. Working on halves lets the CPU fill its vectors
+    with 32-bit lanes.
     """
     low, high = halves[..., 0], halves[..., 1]
     one, infinity, rebias = np.uint32(0x3FF00000), np.uint32(0x7FF00000), np.uint32(896 << 20)
@@ -48,8 +52,10 @@ def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
     # The sign bit puts negative values above 1.
     outside = (high + (low > ULPS_ABOVE_ONE) > one) & (sticky != _float32_bits(-0.0))
     raised = _bits(jnp.maximum(lax.bitcast_convert_type(high, jnp.int32), np.int32(rebias)))
-    bits = jnp.where(outside, _float32_bits(2), (raised - rebias) << 3 | low >> 29)
-    bits = jnp.where(sticky & np.uint32(0x7FFFFFFF) > infinity, _float32_bits(np.nan), bits)
+    magnitude = sticky & np.uint32(0x7FFFFFFF)
+    bits = jnp.maximum((raised - rebias) << 3 | low >> 29, jnp.minimum(magnitude, 1))
+    bits = jnp.where(outside, _float32_bits(2), bits)
+    bits = jnp.where(magnitude > infinity, _float32_bits(np.nan), bits)
     return lax.bitcast_convert_type(bits, jnp.float32)
 
 
@@ -85,13 +91,13 @@ def encode(
     ends = jnp.where(x >= 1, bit << _ONE_BIT, np.uint32(0))
     for step, upper in enumerate((1, *NEAR_ONE[:0:-1]), start=1):
         ends = jnp.where(x < upper, bit << (_ONE_BIT - step), ends)
-    ends = jnp.where(x < NEAR_ONE[0], mixed & np.uint32(0xFFFF0000), ends)
+    ends = jnp.where(x < NEAR_ONE[0], mixed & np.uint32(2**32 - 2**_FIRST_HASH_BIT), ends)
     # Two steps of the exponent, which starts at bit 23, make a factor of 4.
     depth = (_float32_bits(NEAR_ZERO[0]) - bit - _bits(x)) >> 24
-    ends = jnp.where(x < NEAR_ZERO[0], bit << jnp.minimum(depth, len(NEAR_ZERO) - 1), ends)
-
-    ignored = jnp.isnan(values) | (_bits(values) == _float32_bits(-0.0))
-    return (even, ends), jnp.where(ignored, 0, _bits(values))
+    zero = _bits(x) == 0  # as floats, subnormals would equal 0 too
+    depth = jnp.where(zero, np.uint32(_ZERO_BIT), jnp.minimum(depth, len(NEAR_ZERO) - 1))
+    ends = jnp.where(x < NEAR_ZERO[0], bit << depth, ends)
+    return (even, ends), jnp.where(jnp.isnan(values) | zero, 0, _bits(values))
 
 
 def highest_valid(dtype: np.dtype) -> np.floating:
@@ -110,6 +116,10 @@ def exact_ones(counters: Int[Array, "*rows 64"]) -> Int[Array, " *rows"]:
     return counters[..., EVEN_BINS + _ONE_BIT]
 
 
+def exact_zeros(counters: Int[Array, "*rows 64"]) -> Int[Array, " *rows"]:
+    return counters[..., EVEN_BINS + _ZERO_BIT]
+
+
 def total(counters: Int[Array, "*rows 64"]) -> Int[Array, " *rows"]:
     """How many values are not missing."""
     return counters[..., :EVEN_BINS].sum(-1, dtype=counters.dtype) + exact_ones(counters)
@@ -117,9 +127,10 @@ def total(counters: Int[Array, "*rows 64"]) -> Int[Array, " *rows"]:
 
 def histogram(counters: Int[Array, " 64"]) -> Int[Array, " bins"]:
     """Counts on `PROFILE_BINS`."""
-    even, near_zero, near_one, ones, _ = jnp.split(
-        counters, np.cumsum([EVEN_BINS, len(NEAR_ZERO), len(NEAR_ONE), 1])
+    even, near_zero, near_one, ones, zeros, _ = jnp.split(
+        counters, np.cumsum([EVEN_BINS, len(NEAR_ZERO), len(NEAR_ONE), 1, 1])
     )
+    near_zero = jnp.concatenate([near_zero[:-1], near_zero[-1:] + zeros])
     first = even[:1] - near_zero.sum(dtype=counters.dtype)
     last = even[-1:] - near_one.sum(dtype=counters.dtype)
     return jnp.concatenate(
@@ -132,9 +143,9 @@ def multiplicity(counters: Int[Array, " 64"], dtype: np.dtype) -> Float[Array, "
 
     Each hash bit gives every distinct value a fixed sign. The squared sum of the signs estimates
     the sum of squared multiplicities (Alon, Matias and Szegedy, 1999). Without ties the result
-    is distributed as χ²(16) / 16.
+    is distributed as χ²(15) / 15.
     """
-    at_ends, set_bits = jnp.split(counters[EVEN_BINS:], [_ONE_BIT + 1])
+    at_ends, set_bits = jnp.split(counters[EVEN_BINS:], [_FIRST_HASH_BIT])
     hashed = total(counters) - at_ends.sum(dtype=counters.dtype)
     sign_sums = (set_bits - (hashed - set_bits)).astype(dtype)
     return ratio(jnp.mean(sign_sums**2), hashed.astype(dtype), 1)
@@ -142,7 +153,7 @@ def multiplicity(counters: Int[Array, " 64"], dtype: np.dtype) -> Float[Array, "
 
 def with_ties_of(counters: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Rows of counters, with the hash bits reset to give the multiplicity of `reference`."""
-    bits = slice(EVEN_BINS + _ONE_BIT + 1, COUNTERS)
+    bits = slice(EVEN_BINS + _FIRST_HASH_BIT, COUNTERS)
     hashed, own = (total(c) - c[..., EVEN_BINS : bits.start].sum(-1) for c in (counters, reference))  # type: ignore[arg-type]
     sign_sums = np.outer(np.sqrt(hashed / max(own, 1)), 2 * reference[bits] - own)
     result = counters.copy()

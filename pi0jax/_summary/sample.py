@@ -63,11 +63,12 @@ class Marks(eqx.Module):
 
     Attributes:
         largest: the largest p-value.
-        ones: how many are exactly 1.
+        zeros, ones: how many are exactly 0, and exactly 1.
         multiplicity: how many values equal a typical one; about 1 without ties.
     """
 
     largest: Float[Array, ""]
+    zeros: Float[Array, ""]
     ones: Float[Array, ""]
     multiplicity: Float[Array, ""]
 

@@ -90,7 +90,10 @@ def as_sample(
         histograms=tuple(c.astype(dtype) for c in (profile.histogram(common), *extra)),
         binnings=(profile.PROFILE_BINS, *extra_bins),
         marks=Marks(
-            largest, profile.exact_ones(common).astype(dtype), profile.multiplicity(common, dtype)
+            largest,
+            profile.exact_zeros(common).astype(dtype),
+            profile.exact_ones(common).astype(dtype),
+            profile.multiplicity(common, dtype),
         ),
         values=values,
     )

@@ -17,8 +17,8 @@ from pi0jax._driver import traced
 from pi0jax._driver.finish import Answer, answer_from_counts
 from pi0jax._driver.together import Together
 from pi0jax._estimators.base import Estimator
-from pi0jax._fdr.null_share import as_used
-from pi0jax._fdr.ranking import ranked
+from pi0jax._fdr.null_share import share_from
+from pi0jax._fdr.step_up import StepUpRule
 from pi0jax._numerics import ratio, stable_numerics
 from pi0jax._summary.bins import Bins
 from pi0jax.simulate._counts import draw_counts
@@ -83,13 +83,9 @@ class FromValues(eqx.Module):
         answers = traced.estimate_dense(p, Together(design.methods), design.level).details
         if design.fdr is None:
             return Outcome(answers)
-        rising, _ = ranked(p)
-        rate = rising * self.n / jnp.arange(1, self.n + 1)
 
         def discoveries(fit: Answer) -> tuple[Array, Array]:
-            pi0, reach = as_used(fit.pi0), getattr(fit.details, "reach", 1.0)
-            passes = rate * (pi0 / reach)[:, None] <= design.fdr
-            rejected = p <= jnp.where(passes, rising, -1).max(1, keepdims=True)
+            rejected = StepUpRule()(p, share_from(fit)) <= design.fdr
             false, true = (rejected & null).sum(1), (rejected & ~null).sum(1)
             return ratio(false, false + true), ratio(true, (~null).sum(1))
 

@@ -40,6 +40,17 @@ def described(value: Any) -> Any:
     return "function" if callable(value) else value
 
 
+def _as_far_as_stored(wanted: Any, stored: Any) -> Any:
+    """A description without the options that are switched off and that `stored` does not know."""
+    if not (isinstance(wanted, dict) and isinstance(stored, dict)):
+        return wanted
+    return {
+        name: _as_far_as_stored(value, stored.get(name))
+        for name, value in wanted.items()
+        if name in stored or value is not False
+    }
+
+
 def _read_state(folder: Path) -> dict[str, Any]:
     try:
         state = json.loads((folder / STATE).read_text("utf-8"))
@@ -99,7 +110,7 @@ class Store:
             return
         stored = _read_state(self.folder)["configuration"]
         for key, value in self.configuration.items():
-            if json.dumps(stored.get(key)) != json.dumps(value):
+            if json.dumps(stored.get(key)) != json.dumps(_as_far_as_stored(value, stored.get(key))):
                 raise ValueError(
                     f"{self.folder} holds a sweep with a different configuration ({key} differs); "
                     "choose another folder"

@@ -1,0 +1,63 @@
+"""Other readings of a histogram, which the interval and the q-values must allow for."""
+
+from functools import cache
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pi0jax._nulls.normal import LogDensity, fit_normal_null
+from pi0jax._nulls.scores import upper_scores, upper_tails
+from pi0jax._numerics import ramp
+
+_WEAK_SHIFTS = np.geomspace(0.25, 1, 16)
+_SHAPE_ERROR = 0.003  # real nulls are not quite normal, however many there are
+
+
+def with_another_null(
+    one_sided: LogDensity, two_sided: LogDensity, pi0: Array, z: Array | float
+) -> tuple[Array, Array]:
+    """The range of π0 if the nulls' scores are shifted or scaled, as correlation makes them."""
+    fits = fit_normal_null(one_sided, centred=False), fit_normal_null(two_sided, centred=True)
+    best = jnp.minimum(*(fit.misfit for fit in fits))
+    lower = upper = pi0
+    for fit in fits:
+        # A kind of test counts until it fits clearly worse than the other kind.
+        plausible = 1 - ramp(fit.misfit - 1.5 * best, 6, 12)
+        half = z * (fit.error + _SHAPE_ERROR)
+        shift = fit.pi0 - pi0
+        lower = jnp.minimum(lower, pi0 + plausible * (shift - half))
+        upper = jnp.maximum(upper, pi0 + plausible * (shift + half))
+    return lower, upper
+
+
+def in_shared_noise(one_sided: LogDensity, two_sided: LogDensity) -> Float[Array, ""]:
+    """From 0 to 1, how far noise that all tests share could be what tilts the histogram.
+
+    Such noise shifts the scores and narrows them, which bends the log density down. Uniform nulls
+    with effects beside them bend it up, on the scale of either kind of test.
+    """
+    return 1 - ramp(one_sided.convexity, 2, 3) * ramp(two_sided.convexity, 0, 1)
+
+
+@cache
+def _weak_shapes(bins: int) -> np.ndarray:
+    """The density of one-sided p-values with each weak shift, on all bins but the first."""
+    scores = upper_scores(np.arange(1, bins + 1) / bins)
+    return np.diff(upper_tails(scores[:, None] - _WEAK_SHIFTS), axis=0) * bins
+
+
+def with_weak_effects(counts: Float[Array, " bins"], pi0: Array, z: Array | float) -> Array:
+    """How low π0 is if a tilt comes from weak one-sided effects, whose density ends steeply."""
+    bins, n = len(counts), jnp.maximum(counts.sum(), 1)
+    excess = _weak_shapes(bins).astype(counts.dtype) - 1
+    # Least squares for the share s in the density 1 + s · excess.
+    lacking, precision = counts[1:] * (bins / n) - 1, (n / bins) ** 2 / (counts[1:] + 1)
+    information, along = precision @ excess**2, (precision * lacking) @ excess
+    share = jnp.clip(along / information, 0, 1)
+    misfit = precision @ lacking**2 - share * (2 * along - share * information)
+    tilted = ramp(share * jnp.sqrt(information), 1, 2)
+    fitting = 1 - ramp(misfit, 1.7 * bins, 2 * bins)  # χ²(31) exceeds 1.7 · 32 once in 170
+    rival = 1 - ramp(misfit - misfit.min(), z**2 + 1, z**2 + 3)
+    lowest = 1 - share - z / jnp.sqrt(information)
+    return pi0 - (tilted * fitting * rival * jnp.maximum(pi0 - lowest, 0)).max()
