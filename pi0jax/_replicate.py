@@ -1,7 +1,7 @@
 """How much of what one study discovers is real in another."""
 
 import itertools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +19,8 @@ from pi0jax._text_table import format_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_VALUES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,27 @@ def _discoveries(name: Hashable, study: Numbered, method: Method, fdr: float) ->
     return study.ids[np.asarray(qvalues({name: study.p}, method)[name]) <= fdr]
 
 
+def _batches(found: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    size = max(_VALUES_AT_ONCE // max(1, *map(len, found)), 1)
+    return (found[start : start + size] for start in range(0, len(found), size))
+
+
+def _looked_up(
+    table: np.ndarray,
+    found: list[np.ndarray],
+    threshold: float | None,
+    method: Method,
+    level: float,
+) -> tuple[np.ndarray, ...]:
+    """The fields of `Replication` from `n` to `unlisted`, for some studies in one target."""
+    p = [table[ids] for ids in found]
+    unlisted = np.array([0 if threshold is None else np.isnan(values).sum() for values in p])
+    fit = estimate([_with_unlisted(values, threshold) for values in p], method, level=level)
+    flags = fit.flags | np.where(unlisted > 0, Flag.TRUNCATED, 0)
+    fields = (fit.n, 1 - fit.pi0, 1 - fit.upper, 1 - fit.lower, flags, unlisted)
+    return tuple(map(np.asarray, fields))
+
+
 def check_fdr(fdr: float) -> None:
     check_option("fdr", fdr, lambda alpha: 0 < alpha < 1, "between 0 and 1")
 
@@ -180,13 +203,12 @@ def replicate_numbered(
     columns = []
     for name, target in targets.items():
         table = _by_number(name, target, size, id_of, strict=False)
-        threshold, looked_up = _threshold(name, target.p), [table[ids] for ids in found]
-        unlisted = np.array([np.isnan(p).sum() * (threshold is not None) for p in looked_up])
-        fit = estimate([_with_unlisted(p, threshold) for p in looked_up], method, level=level)
+        threshold = _threshold(name, target.p)
+        parts = [_looked_up(table, batch, threshold, method, level) for batch in _batches(found)]
+        n, pi1, lower, upper, flags, unlisted = map(np.concatenate, zip(*parts, strict=True))
         other = np.array([study != name for study in studies])
-        shares = (np.where(other, 1 - x, np.nan) for x in (fit.pi0, fit.upper, fit.lower))
-        flags = np.asarray(fit.flags) | np.where(unlisted > 0, Flag.TRUNCATED, 0)
-        columns.append((fit.n, *shares, flags * other, unlisted))
+        shares = (np.where(other, share, np.nan) for share in (pi1, lower, upper))
+        columns.append((n, *shares, flags * other, unlisted))
     n, pi1, lower, upper, flags, unlisted = (np.column_stack(c) for c in zip(*columns, strict=True))
     counts = np.array([len(ids) for ids in found])
     return Replication(tuple(studies), counts, n, pi1, lower, upper, flags, unlisted, (*targets,))

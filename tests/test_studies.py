@@ -111,7 +111,7 @@ def test_n_tests(run, tmp_path, rng):
     p = np.concatenate([rng.random(30_000), rng.random(10_000) * 1e-6])
     np.savetxt(tmp_path / "f", kept := p[p < 0.05])
     (record,) = json.loads(run("estimate", "f", "--n-tests", len(p), "-f", "json").out)
-    assert (record["n"], record["pi0"]) == (len(kept), pytest.approx(0.78, abs=0.08))
+    assert (record["n"], record["pi0"]) == (len(kept), pytest.approx(storey(p, 0.05), abs=1e-3))
     assert run("qvalues", "f", "--n-tests", len(p), "--pi0", 1, "-o", "out").status == 0
     q = np.loadtxt(tmp_path / "out", delimiter=",")[:, 1]
     np.testing.assert_allclose(q[q < 0.05], pi0jax.qvalues(p, 1)[p < 0.05][q < 0.05])

@@ -9,7 +9,7 @@ import numpy as np
 import pi0jax
 from pi0jax._cli.console import remark
 from pi0jax._cli.files import FileRun
-from pi0jax._cli.fitting import Settings, as_reported, check_test_count, fit_values
+from pi0jax._cli.fitting import Settings, advice_on_all, check_test_count, fit_values
 from pi0jax._cli.gathering import Gathered, blocks_of_groups, gather
 from pi0jax._cli.targets import Targets
 from pi0jax._files.appending import Added
@@ -28,6 +28,7 @@ class Outcome(NamedTuple):
     discoveries: np.ndarray
     cutoff: np.ndarray
     flags: np.ndarray
+    inflation: np.ndarray
 
 
 class Annotated(NamedTuple):
@@ -69,12 +70,14 @@ def _block_columns(
     of_listed = fit_values(p, groups, settings) if n_tests and pi0 is not None else share
     columns = {"q": q, "lfdr": pi0jax.local_fdr(p, of_listed, groups=groups, on_invalid="flag")}
     if isinstance(share, pi0jax.Estimate):
-        reported = as_reported(share, settings)
-        shares, flags = np.asarray(reported.pi0), np.asarray(reported.flags)
+        # Among more tests than are listed, q-values take π0 as 1.
+        shares = np.where(n < (n_tests or 0), 1, share.pi0)
+        flags, inflation = np.ravel(share.flags), np.ravel(share.inflation)
     else:
-        shares, flags = np.full(len(n), pi0), np.zeros(len(n), int)
+        shares, flags, inflation = np.full(len(n), pi0), np.zeros(len(n), int), np.ones(len(n))
     found = q <= fdr
-    return columns, Outcome(n, shares, _count(found, groups), _largest(p, found, groups), flags)
+    discoveries, cutoff = _count(found, groups), _largest(p, found, groups)
+    return columns, Outcome(n, shares, discoveries, cutoff, flags, inflation)
 
 
 def _new_columns(
@@ -117,7 +120,7 @@ class Outcomes:
     """
 
     def __init__(self, fdr: float) -> None:
-        self._fdr, self.count, self._flags = fdr, 0, Flag(0)
+        self._fdr, self.count = fdr, 0
         self._parts: list[tuple[list[str], Outcome]] = []
 
     def add(self, run: FileRun, study: Study, result: Annotated) -> None:
@@ -125,11 +128,10 @@ class Outcomes:
         outcome = Outcome(*(values[rows] for values in result.outcome))
         self._parts.append(([run.label(study, labels[row]) for row in rows], outcome))
         self.count += len(rows)
-        self._flags |= Flag.of(outcome.flags)
 
     def records(self) -> Iterator[Record]:
         for labels, outcome in self._parts:
-            for label, n, pi0, discoveries, cutoff, flags in zip(labels, *outcome, strict=True):
+            for label, n, pi0, discoveries, cutoff, flags, _ in zip(labels, *outcome, strict=True):
                 yield {
                     "dataset": label,
                     "n": int(n),
@@ -150,4 +152,4 @@ class Outcomes:
             )
         if self.count > _DATA_SETS_TOLD:
             remark(f"and {self.count - _DATA_SETS_TOLD:,} more data sets; --summary lists them all")
-        remark(self._flags.advice)
+        remark(advice_on_all([outcome for _, outcome in self._parts]))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from pi0jax._cli import options
 from pi0jax._cli.console import remark
-from pi0jax._flags import Flag
 
 if TYPE_CHECKING:
     from pi0jax._files.request import Request
@@ -27,19 +26,18 @@ def command(
     import numpy as np
 
     from pi0jax._cli.files import FileRun, check_output
-    from pi0jax._cli.fitting import checked_settings, picked, records_of
+    from pi0jax._cli.fitting import advice_on_all, checked_settings, picked, records_of
     from pi0jax._cli.records import check_text_output, write_records
     from pi0jax._cli.streaming import estimate_study
 
-    settings, results, flags = checked_settings(method, level, n_tests), [], Flag(0)
+    settings, fits, records = checked_settings(method, level, n_tests), [], []
     with FileRun(files, replace(request, flag_invalid=on_invalid is options.Invalid.flag)) as run:
         check_output(output, run.sources)
         check_text_output(output)
         for study, fit in run.each(lambda study: estimate_study(study, settings)):
             rows, labels = study.real_data_sets(np.asarray(fit.n)), study.labels()
-            fit = picked(fit, rows)
-            results.append(records_of(fit, [run.label(study, labels[row]) for row in rows]))
-            flags |= fit.all_flags
-        if results:
-            write_records(itertools.chain(*results), form, output)
-        remark(flags.advice)
+            fits.append(picked(fit, rows))
+            records.append(records_of(fits[-1], [run.label(study, labels[row]) for row in rows]))
+        if records:
+            write_records(itertools.chain(*records), form, output)
+        remark(advice_on_all(fits))

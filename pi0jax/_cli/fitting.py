@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 import pi0jax
 from pi0jax._driver.chunks import just_once
 from pi0jax._estimators.names import as_estimator
 from pi0jax._files.problem import FileProblem
 from pi0jax._files.records import Record
+from pi0jax._flags import advice_on
 
 _RECORDS_AT_ONCE = 2**12
 
@@ -54,13 +56,13 @@ def check_test_count(n: np.ndarray, n_tests: int | None) -> None:
         raise FileProblem(f"--n-tests is {n_tests:,}, but a data set has {n.max():,} p-values")
 
 
-def _among_all_tests(fit: pi0jax.Estimate, n_tests: int) -> pi0jax.Estimate:
-    """The π0 that `qvalues` uses with `n_tests`. It errs on the high side and has no interval."""
-    n, reach = np.asarray(fit.n), np.asarray(fit.details.reach)
+def among_all_tests(fit: pi0jax.Estimate, n_tests: int) -> pi0jax.Estimate:
+    """Storey's π0 at the largest p-value that is listed. It has no interval."""
+    n, reach = np.asarray(fit.n), np.asarray(fit.null.reach)
     check_test_count(n, n_tests)
     with np.errstate(divide="ignore", invalid="ignore"):
-        # The nulls that were kept, over those that all tests would have put in the same range.
-        pi0 = np.minimum(np.where(reach < 1, fit.pi0 * n / (n_tests * reach), 0 * fit.pi0 + 1), 1)
+        pi0 = np.minimum((1 - n / n_tests) / (1 - reach), 1)
+    pi0[np.isnan(np.asarray(fit.pi0))] = np.nan
     among_all: dict[str, np.ndarray | float] = {"pi0": pi0, "lower": np.nan, "upper": np.nan}
     fields: dict[str, Any] = {
         name: np.where(n == n_tests, getattr(fit, name), value) for name, value in among_all.items()
@@ -68,10 +70,9 @@ def _among_all_tests(fit: pi0jax.Estimate, n_tests: int) -> pi0jax.Estimate:
     return replace(fit, **fields)
 
 
-def as_reported(fit: pi0jax.Estimate, settings: Settings) -> pi0jax.Estimate:
-    """One row of data sets, with only what the command prints."""
-    fit = fit if settings.n_tests is None else _among_all_tests(fit, settings.n_tests)
-    return jax.tree.map(np.atleast_1d, replace(fit, details=None, labels=None))
+def as_reported(fit: pi0jax.Estimate) -> pi0jax.Estimate:
+    """One row of data sets, without what the command never prints."""
+    return jax.tree.map(np.atleast_1d, replace(fit, details=None, step_up=None, labels=None))
 
 
 def concatenated(fits: Sequence[pi0jax.Estimate]) -> pi0jax.Estimate:
@@ -80,6 +81,21 @@ def concatenated(fits: Sequence[pi0jax.Estimate]) -> pi0jax.Estimate:
 
 def picked(fit: pi0jax.Estimate, rows: np.ndarray) -> pi0jax.Estimate:
     return jax.tree.map(lambda x: x[rows], fit)
+
+
+class Flagged(Protocol):
+    @property
+    def flags(self) -> ArrayLike: ...
+
+    @property
+    def inflation(self) -> ArrayLike: ...
+
+
+def advice_on_all(results: Sequence[Flagged]) -> str:
+    if not results:
+        return ""
+    flags = np.concatenate([np.ravel(result.flags) for result in results])
+    return advice_on(flags, np.concatenate([np.ravel(result.inflation) for result in results]))
 
 
 def records_of(fit: pi0jax.Estimate, labels: Sequence[str]) -> Iterator[Record]:

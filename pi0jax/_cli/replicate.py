@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from pi0jax._cli import options
 from pi0jax._cli.console import remark
-from pi0jax._flags import Flag
 
 if TYPE_CHECKING:
     from pi0jax._files.request import Request
@@ -13,6 +12,8 @@ if TYPE_CHECKING:
 
 
 def _tell(result: "Replication") -> None:
+    from pi0jax._flags import Flag
+
     pairs = result.to_records()
     if unlisted := [pair for pair in pairs if pair["unlisted"]]:
         remark(

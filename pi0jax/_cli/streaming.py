@@ -9,6 +9,7 @@ import numpy as np
 import pi0jax
 from pi0jax._cli.fitting import (
     Settings,
+    among_all_tests,
     as_reported,
     concatenated,
     fit_summary,
@@ -93,20 +94,23 @@ def _from_counts(study: Study, settings: Settings) -> pi0jax.Estimate:
                 count = min(max(len(study.groups), 1) * len(part.p), _DATA_SETS_TO_COMPILE_FOR)
                 background.submit(fit_summary, empty(count), settings)
             add(part)
-    fit = concatenated([as_reported(fit_summary(b.summary(), settings), settings) for b in blocks])
+    fit = concatenated([as_reported(fit_summary(b.summary(), settings)) for b in blocks])
     return picked(fit, np.arange(np.size(fit.n)).reshape(-1, len(study.columns)).T.ravel())
 
 
-def estimate_study(study: Study, settings: Settings) -> pi0jax.Estimate:
-    """An entry for each of `Study.labels`."""
-    if not settings.estimator.needs.values:
-        return _from_counts(study, settings)
+def _from_values(study: Study, settings: Settings) -> pi0jax.Estimate:
     whole = gather(study)
     if whole.groups is None:
-        return as_reported(fit_values(np.stack(whole.p), None, settings), settings)
+        return as_reported(fit_values(np.stack(whole.p), None, settings))
     fits = (
         fit_values(p[rows], groups, settings)
         for p in whole.p
         for _, rows, groups in blocks_of_groups(whole.groups)
     )
-    return concatenated([as_reported(fit, settings) for fit in fits])
+    return concatenated(list(map(as_reported, fits)))
+
+
+def estimate_study(study: Study, settings: Settings) -> pi0jax.Estimate:
+    """An entry for each of `Study.labels`."""
+    fit = (_from_values if settings.estimator.needs.values else _from_counts)(study, settings)
+    return fit if settings.n_tests is None else among_all_tests(fit, settings.n_tests)

@@ -106,7 +106,7 @@ def html_report(
     if len(sets) > len(records):
         parts.append(_element("p", f"These are {len(records):,} of {len(sets):,} data sets."))
     if fit.all_flags:
-        parts += _list("Flags", fit.all_flags.advice.splitlines())
+        parts += _list("Flags", fit.advice.splitlines())
     pictured = [record for record in records if not np.isnan(record["pi0"])][:_MOST_PICTURED]
     parts.append(
         _element(
