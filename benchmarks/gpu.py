@@ -8,7 +8,7 @@ import numpy as np
 
 import pi0jax
 from benchmarks.harness import best, check, optional, table, timed
-from pi0jax._summary import mosaic, profile
+from pi0jax._kernels import mosaic, profile
 
 SHAPE = (16_384, 65_536)
 

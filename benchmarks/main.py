@@ -15,7 +15,7 @@ from benchmarks.harness import (
     table,
     timed,
 )
-from pi0jax._threads import in_parallel, thread_count
+from pi0jax._kernels.threads import in_parallel, thread_count
 
 SHAPE = (4096, 10_000)
 _IMPORTS = "import numpy as np, pi0jax; pi0jax.estimate; rng = np.random.default_rng(0)\n"

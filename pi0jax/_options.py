@@ -4,7 +4,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
-from pi0jax._numerics import is_traced
+from pi0jax._math.numerics import is_traced
 
 
 def real_option(value: Any) -> Any:

@@ -1,9 +1,9 @@
 """The names of the top-level namespace."""
 
-from pi0jax._bounds import block_bootstrap, upper_bound
-from pi0jax._compare import Comparison, compare
-from pi0jax._driver.validation import InvalidPValueError
-from pi0jax._estimate import (
+from pi0jax._api.bounds import block_bootstrap, upper_bound
+from pi0jax._api.compare import Comparison, compare
+from pi0jax._engine.validation import InvalidPValueError
+from pi0jax._api.estimate import (
     estimate,
     estimate_counts,
     estimate_groups,
@@ -26,10 +26,10 @@ from pi0jax._fdr.empirical import empirical_pvalues
 from pi0jax._fdr.local import local_fdr
 from pi0jax._fdr.qvalues import qvalues
 from pi0jax._flags import Flag
-from pi0jax._replicate import Replication, replicate
-from pi0jax._result import Estimate
-from pi0jax._risk_table import RiskTable, risk_table
-from pi0jax._summary.bins import Bins
+from pi0jax._api.replicate import Replication, replicate
+from pi0jax._api.result import Estimate
+from pi0jax._api.risk_table import RiskTable, risk_table
+from pi0jax._kernels.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft
 from pi0jax._summary.summary import Summary

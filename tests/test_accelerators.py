@@ -9,7 +9,7 @@ import pytest
 
 import pi0jax
 from pi0jax import Flag, density, simulate, theory
-from pi0jax._summary import mosaic, profile
+from pi0jax._kernels import mosaic, profile
 from tests.helpers import mixture
 
 needs_mosaic = pytest.mark.skipif(not mosaic.WORKS_WITH_THIS_JAX, reason="another JAX version")

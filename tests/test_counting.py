@@ -7,7 +7,7 @@ import pytest
 
 import pi0jax
 from pi0jax import Bins, Flag, Storey
-from pi0jax._summary import lanes, planes, profile
+from pi0jax._kernels import lanes, planes, profile
 
 
 class Counts(pi0jax.Estimator):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pi0jax import _host_sort
+from pi0jax._kernels import host_sort
 
 SHAPES = [(1, 1), (7, 1000), (1, 300_000), (1, 2**20 + 3)]
 R_MISSING = np.uint64(0x7FF00000000007A2).view(np.float64)  # a signalling NaN
@@ -21,23 +21,23 @@ def awkward(rng, shape):
 def test_rows_are_ranked_and_put_back(rng, shape, dtype):
     with np.errstate(invalid="ignore"):
         table = awkward(rng, shape).astype(dtype)
-        ranked, order = _host_sort.ranked(table)
+        ranked, order = host_sort.ranked(table)
     np.testing.assert_array_equal(ranked, np.sort(table))
     np.testing.assert_array_equal(np.sort(order).ravel(), np.arange(table.size))
-    np.testing.assert_array_equal(_host_sort.unranked(ranked, order), table)
+    np.testing.assert_array_equal(host_sort.unranked(ranked, order), table)
 
 
 @pytest.mark.parametrize("cores", [2, 3, 8])
 def test_a_long_row_is_sorted_in_parts(rng, cores):
     row = np.where(rng.random(2**22 + 5) < 0.6, np.nan, rng.random(2**22 + 5))[None]
     expected = np.sort(row)
-    _host_sort.sort_rows(row, cores)
+    host_sort.sort_rows(row, cores)
     np.testing.assert_array_equal(row, expected)
 
 
 @pytest.mark.parametrize(("length", "groups"), [(0, 0), (1, 1), (1000, 2000), (2**20 + 3, 77)])
 def test_groups_keep_their_order(rng, length, groups):
     codes = rng.integers(groups or 1, size=length, dtype=np.int32)
-    order, bounds = _host_sort.in_group_order(codes, groups)
+    order, bounds = host_sort.in_group_order(codes, groups)
     np.testing.assert_array_equal(order, codes.argsort(kind="stable"))
     np.testing.assert_array_equal(np.diff(bounds), np.bincount(codes, minlength=groups))

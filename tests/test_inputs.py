@@ -147,7 +147,7 @@ def test_mistakes_are_explained(call, error, message):
     ("shape", "axis"), [((400, 100_000), -1), ((100_000, 400), 0), ((40_000_000,), 0)]
 )
 def test_a_memory_map_is_never_loaded_whole(tmp_path, monkeypatch, shape, axis):
-    monkeypatch.setattr("pi0jax._threads.thread_count", lambda: 3)
+    monkeypatch.setattr("pi0jax._kernels.threads.thread_count", lambda: 3)
     with open(tmp_path / "sparse", "wb") as file:
         file.truncate(8 * 40_000_000)
     p = np.memmap(tmp_path / "sparse", np.float64, "r", shape=shape)

@@ -6,7 +6,7 @@ from scipy import stats
 
 import pi0jax
 from pi0jax import OneStep, Oracle, Sample, Storey, simulate, theory
-from pi0jax._smoothing import kernel
+from pi0jax._math.smoothing import kernel
 from tests.helpers import mixture
 
 WITH_A_FLAT_SET = ["1a", "1b", "1c", "1d", "2a", "2b"]

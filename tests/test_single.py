@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pi0jax
-from pi0jax._driver.single import _LONGEST
+from pi0jax._engine.single import _LONGEST
 from tests.helpers import assert_same, entry, mixture, storey
 
 

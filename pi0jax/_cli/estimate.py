@@ -20,7 +20,7 @@ def command(
     output: options.Output = None,
 ) -> None:
     """Estimate π0 for each file, group or column."""
-    from pi0jax._estimate import checked_level
+    from pi0jax._api.estimate import checked_level
     from pi0jax._estimators.names import as_estimator
     from pi0jax._files.streaming import estimate_file
 

@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._numerics import ratio, scatter_by_row
-from pi0jax._optimize import minimize
-from pi0jax._summary.bins import count_indices
+from pi0jax._math.numerics import ratio, scatter_by_row
+from pi0jax._math.optimize import minimize
+from pi0jax._kernels.bins import count_indices
 from pi0jax._summary.sample import Needs, Sample
 
 _CELLS_PER_UNIT = 24

@@ -18,7 +18,7 @@ from pi0jax._estimators.partitions import (
     list_partitions,
     table_entries,
 )
-from pi0jax._numerics import first_true
+from pi0jax._math.numerics import first_true
 from pi0jax._options import check_choice
 from pi0jax._summary.sample import Needs, Sample
 

@@ -14,9 +14,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._linear import running_sum
-from pi0jax._numerics import ratio
-from pi0jax._summary.bins import Bins
+from pi0jax._math.linear import running_sum
+from pi0jax._math.numerics import ratio
+from pi0jax._kernels.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 
 _PIECES = 100

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from pi0jax._smoothing import kernel
-from pi0jax._smoothing.linear import Method
+from pi0jax._math.smoothing import kernel
+from pi0jax._math.smoothing.linear import Method
 
 # Tuned on the paper's six models and three other ramps, at n from 1000 to a million.
 _WIDE_BANDWIDTH = 0.65

@@ -4,10 +4,10 @@ import equinox as eqx
 import numpy as np
 
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._linear import running_sum
-from pi0jax._numerics import first_true, ratio
+from pi0jax._math.linear import running_sum
+from pi0jax._math.numerics import first_true, ratio
 from pi0jax._options import check_option
-from pi0jax._summary.bins import Bins
+from pi0jax._kernels.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.storey import binomial_fit
-from pi0jax._summary.bins import Bins
+from pi0jax._kernels.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 
 

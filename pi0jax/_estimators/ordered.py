@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._numerics import first_true, ratio
+from pi0jax._math.numerics import first_true, ratio
 from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample
 

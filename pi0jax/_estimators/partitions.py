@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pi0jax._summary.bins import Bins
+from pi0jax._kernels.bins import Bins
 
 Family = Literal["tail", "interval"]
 MOST_TABLE_ENTRIES = 2**22

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pi0jax._smoothing import splines
+from pi0jax._math.smoothing import splines
 
 _THIRD = 0.333  # as R has it in the penalty's integral
 _SEARCH_RANGE = (-1.5, 1.5)

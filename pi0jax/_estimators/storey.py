@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._nulls.declared import StepUp
-from pi0jax._numerics import normal_multiplier, ratio, safe_sqrt
+from pi0jax._math.numerics import normal_multiplier, ratio, safe_sqrt
 from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample, needs_threshold
 

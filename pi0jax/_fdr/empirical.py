@@ -9,7 +9,7 @@ import numpy as np
 
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
-from pi0jax._numerics import namespace
+from pi0jax._math.numerics import namespace
 
 
 def _count_below(pools: Any, observed: Any) -> Any:

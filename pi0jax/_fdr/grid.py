@@ -3,7 +3,7 @@
 import numpy as np
 from jax.lax import stop_gradient
 
-from pi0jax._numerics import AnyArray, namespace
+from pi0jax._math.numerics import AnyArray, namespace
 
 # The least gap of a small set may be several steps. This is a multiple of any up to six.
 _STEPS_PER_GAP = 60

@@ -10,18 +10,18 @@ import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float
 
-from pi0jax._driver.cpu import cpu_jit
-from pi0jax._driver.per_value import map_values, padded_call
-from pi0jax._estimate import OnInvalid
+from pi0jax._engine.cpu import cpu_jit
+from pi0jax._engine.per_value import map_values, padded_call
+from pi0jax._api.estimate import OnInvalid
 from pi0jax._fdr.grid import off_zero
 from pi0jax._fdr.null_share import NullShare, null_share
 from pi0jax._fdr.ranking import at_most, greatest_so_far, ranked, times, unranked
 from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._inputs.rows import Rows
-from pi0jax._numerics import namespace, ratio, safe_sqrt, scatter_by_row
+from pi0jax._math.numerics import namespace, ratio, safe_sqrt, scatter_by_row
 from pi0jax._options import check_option
-from pi0jax._smoothing import kernel
-from pi0jax._summary.bins import count_indices
+from pi0jax._math.smoothing import kernel
+from pi0jax._kernels.bins import count_indices
 
 _CLIP = 1e-8  # as in qvalue
 _SHARP_CLIP = 1e-20  # far enough that the values piled there cannot blur into the nulls

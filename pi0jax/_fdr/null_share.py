@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from pi0jax._driver import dispatch
-from pi0jax._driver.finish import Answer
-from pi0jax._driver.validation import should_raise
-from pi0jax._estimate import OnInvalid, estimate_rows
+from pi0jax._engine import dispatch
+from pi0jax._engine.finish import Answer
+from pi0jax._engine.validation import should_raise
+from pi0jax._api.estimate import OnInvalid, estimate_rows
 from pi0jax._estimators.base import Estimator
 from pi0jax._inputs.arrays import as_array
 from pi0jax._inputs.rows import Rows
 from pi0jax._nulls.declared import StepUp
-from pi0jax._numerics import is_traced, namespace
-from pi0jax._result import Estimate
+from pi0jax._math.numerics import is_traced, namespace
+from pi0jax._api.result import Estimate
 
 
 class NullShare(NamedTuple):

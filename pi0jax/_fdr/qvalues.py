@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pi0jax._driver.per_value import map_values
-from pi0jax._estimate import OnInvalid
+from pi0jax._engine.per_value import map_values
+from pi0jax._api.estimate import OnInvalid
 from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.names import as_estimator
@@ -14,7 +14,7 @@ from pi0jax._fdr.null_share import NullShare, null_share, per_data_set
 from pi0jax._fdr.step_up import StepUpRule
 from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._inputs.rows import Rows
-from pi0jax._numerics import is_traced, namespace
+from pi0jax._math.numerics import is_traced, namespace
 
 
 def _among_more_tests(share: NullShare, tests: Any, estimated: bool) -> NullShare:

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pi0jax import _host_sort
-from pi0jax._driver import callbacks
+from pi0jax._kernels import host_sort
+from pi0jax._kernels import callbacks
 
 
 def _in_order(table: np.ndarray) -> bool:
@@ -22,14 +22,14 @@ def ranked(values: Any) -> tuple[Any, Any]:
     """Each row in rising order with NaN last, and what `unranked` needs to undo that."""
     if isinstance(values, np.ndarray):
         # Result tables often come sorted by p.
-        return (values.copy(), None) if _in_order(values) else _host_sort.ranked(values)
+        return (values.copy(), None) if _in_order(values) else host_sort.ranked(values)
     order = callbacks.argsort(values)
     return jnp.take_along_axis(values, order, -1), order
 
 
 def unranked(results: Any, order: Any) -> Any:
     if isinstance(results, np.ndarray):
-        return results if order is None else _host_sort.unranked(results, order)
+        return results if order is None else host_sort.unranked(results, order)
     return jnp.put_along_axis(results, order, results, -1, inplace=False)
 
 
@@ -51,7 +51,7 @@ def times_by_rank(values: Any, factor_at: Callable[[Any], Any]) -> Any:
         part *= factor_at(np.arange(span.start + 1, span.stop + 1).astype(values.dtype))
         np.abs(part, part)  # −0 would outrank all others in `least_from_here_on`
 
-    _host_sort.in_spans(scale, values.shape[-1])
+    host_sort.in_spans(scale, values.shape[-1])
     return values
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pi0jax._fdr.grid import off_zero
 from pi0jax._fdr.null_share import NullShare
 from pi0jax._fdr.ranking import at_most, least_from_here_on, ranked, times_by_rank, unranked
-from pi0jax._numerics import AnyArray, namespace
+from pi0jax._math.numerics import AnyArray, namespace
 
 # Under full doubt, the share at rank j is at least max(0.97 − j / n, 0.3): nearly every test that
 # is not discovered counts as null (compare Blanchard and Roquain, 2009).

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pi0jax._files.binary import ArrayTable, ParquetTable
 from pi0jax._files.table import Table
 from pi0jax._files.text import Chunk, Parsed, TextTable
-from pi0jax._threads import in_parallel
+from pi0jax._kernels.threads import in_parallel
 
 _MISSING = "NA"
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pi0jax._driver.validation import outside_unit_interval
+from pi0jax._engine.validation import outside_unit_interval
 from pi0jax._files import cells
 from pi0jax._files.problem import FileProblem, quoted
 from pi0jax._files.selection import Request, Scale, select

@@ -14,7 +14,7 @@ from pi0jax._files.cells import MISSING_AS_WRITTEN, as_text
 from pi0jax._files.layout import find_layout, records
 from pi0jax._files.problem import FileProblem, quoted
 from pi0jax._files.table import Batch, Table
-from pi0jax._threads import in_parallel
+from pi0jax._kernels.threads import in_parallel
 
 CHUNK_BYTES = 2**22
 _LONGEST_LINE = 2**26

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from pi0jax._host_sort import in_group_order, unranked
+from pi0jax._kernels.host_sort import in_group_order, unranked
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array, as_traceable
 from pi0jax._inputs.rows import Uneven
-from pi0jax._numerics import is_traced
+from pi0jax._math.numerics import is_traced
 
 _PROBED = 2**16
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from pi0jax._inputs.arrays import as_traceable, working_dtype
 from pi0jax._inputs.buffers import BLOCK_VALUES, aligned_empty, empty_block
-from pi0jax._threads import thread_count
+from pi0jax._kernels.threads import thread_count
 
 _BLOCK_ROWS = 2048
 _LEAST_WORTH_A_THREAD = 2**17  # values

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._numerics import is_traced
-from pi0jax._summary.bins import Bins
-from pi0jax._summary.profile import PROFILE_BINS
+from pi0jax._math.numerics import is_traced
+from pi0jax._kernels.bins import Bins
+from pi0jax._kernels.profile import PROFILE_BINS
 from pi0jax._summary.soft import Soft, soft_count_from, without_gradient
 
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pi0jax._numerics import namespace
-from pi0jax._summary import profile
-from pi0jax._summary.bins import Bins
+from pi0jax._math.numerics import namespace
+from pi0jax._kernels import profile
+from pi0jax._kernels.bins import Bins
 from pi0jax._summary.sample import Marks, Sample
 
 

@@ -5,9 +5,9 @@ empirical ones. No estimate can be that for all bounded functions at once; docs/
 says which each method covers.
 """
 
-from pi0jax._smoothing.linear import Gaussian, Kernel, Series
-from pi0jax._smoothing.logspline import LogSpline
-from pi0jax._smoothing.methods import METHODS, Projected
+from pi0jax._math.smoothing.linear import Gaussian, Kernel, Series
+from pi0jax._math.smoothing.logspline import LogSpline
+from pi0jax._math.smoothing.methods import METHODS, Projected
 from pi0jax.density._density import Density
 from pi0jax.density._examples import biased_sample, cox_hazard, regression
 from pi0jax.density._fit import fit

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from pi0jax._driver.cpu import in_input_precision
-from pi0jax._numerics import is_traced, ratio, safe_sqrt
-from pi0jax._quadrature import panel_rule
+from pi0jax._engine.cpu import in_input_precision
+from pi0jax._math.numerics import is_traced, ratio, safe_sqrt
+from pi0jax._math.quadrature import panel_rule
 from pi0jax.density._scale import Scale
 
 

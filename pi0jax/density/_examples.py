@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from pi0jax._driver.cpu import in_input_precision
+from pi0jax._engine.cpu import in_input_precision
 from pi0jax._inputs.arrays import as_array
-from pi0jax._numerics import ratio
-from pi0jax._smoothing import kernel
-from pi0jax._smoothing.methods import default_tolerance, up_to_quantiles
+from pi0jax._math.numerics import ratio
+from pi0jax._math.smoothing import kernel
+from pi0jax._math.smoothing.methods import default_tolerance, up_to_quantiles
 from pi0jax.density._project import Projection, grid, project
 
 _CELLS = 1024

@@ -10,19 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from pi0jax._driver import dispatch, host, traced
-from pi0jax._driver.finish import Answer
-from pi0jax._driver.validation import InvalidPValueError
+from pi0jax._engine import dispatch, host, traced
+from pi0jax._engine.finish import Answer
+from pi0jax._engine.validation import InvalidPValueError
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._inputs.convert import rows_or_groups
 from pi0jax._inputs.mapped import Mapped
 from pi0jax._inputs.rows import Rows
-from pi0jax._numerics import is_traced
+from pi0jax._math.numerics import is_traced
 from pi0jax._options import whole_number
-from pi0jax._smoothing.linear import Method
-from pi0jax._smoothing.methods import as_method
-from pi0jax._summary.bins import Bins
-from pi0jax._summary.profile import NEAR_ZERO, PROFILE_BINS
+from pi0jax._math.smoothing.linear import Method
+from pi0jax._math.smoothing.methods import as_method
+from pi0jax._kernels.bins import Bins
+from pi0jax._kernels.profile import NEAR_ZERO, PROFILE_BINS
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft, soft_correction
 from pi0jax.density._density import Density

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from pi0jax._driver.cpu import in_input_precision
-from pi0jax._smoothing.projection import nearest
+from pi0jax._engine.cpu import in_input_precision
+from pi0jax._math.smoothing.projection import nearest
 
 Functionals = Callable[[Array], Array]
 """Maps points, of shape [m] or [m, dimensions], to k functions there: [k, m]."""

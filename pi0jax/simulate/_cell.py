@@ -13,14 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._driver import traced
-from pi0jax._driver.finish import Answer, answer_from_counts
-from pi0jax._driver.together import Together
+from pi0jax._engine import traced
+from pi0jax._engine.finish import Answer, answer_from_counts
+from pi0jax._engine.together import Together
 from pi0jax._estimators.base import Estimator
 from pi0jax._fdr.null_share import share_from
 from pi0jax._fdr.step_up import StepUpRule
-from pi0jax._numerics import ratio, stable_numerics
-from pi0jax._summary.bins import Bins
+from pi0jax._math.numerics import ratio, stable_numerics
+from pi0jax._kernels.bins import Bins
 from pi0jax.simulate._counts import draw_counts
 from pi0jax.simulate._model import Model
 

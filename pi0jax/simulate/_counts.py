@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax.scipy.special import erfinv
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from pi0jax._numerics import ratio
+from pi0jax._math.numerics import ratio
 
 _LARGEST_SEARCHED_MEAN = 16
 _SEARCH_STEPS = 48

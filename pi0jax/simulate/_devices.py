@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 
-from pi0jax._driver.cpu import COMPILER_OPTIONS
-from pi0jax._threads import thread_count
+from pi0jax._engine.cpu import COMPILER_OPTIONS
+from pi0jax._kernels.threads import thread_count
 from pi0jax.simulate._cell import run_block
 
 BLOCKS_PER_CALL = 16

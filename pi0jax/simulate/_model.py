@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from pi0jax._driver.cpu import in_input_precision
-from pi0jax._numerics import is_traced
+from pi0jax._engine.cpu import in_input_precision
+from pi0jax._math.numerics import is_traced
 from pi0jax._options import check_option, real_option
 from pi0jax.simulate._special import invert
 from pi0jax.theory import _scores

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pi0jax._text_table import format_table
+from pi0jax._api.text_table import format_table
 from pi0jax.simulate._cell import TOTALS
 from pi0jax.theory import variance_bound
 

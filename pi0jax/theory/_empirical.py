@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._driver.per_value import map_values
-from pi0jax._estimate import OnInvalid, estimate, estimate_rows
+from pi0jax._engine.per_value import map_values
+from pi0jax._api.estimate import OnInvalid, estimate, estimate_rows
 from pi0jax._estimators.base import Estimator, Fit, Wrapper
 from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._estimators.one_step import OneStep, log_likelihood, usable
 from pi0jax._estimators.softened import softened
 from pi0jax._inputs.convert import as_rows
-from pi0jax._numerics import namespace, ratio, safe_sqrt
-from pi0jax._summary.bins import Bins
+from pi0jax._math.numerics import namespace, ratio, safe_sqrt
+from pi0jax._kernels.bins import Bins
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from pi0jax._driver.cpu import in_input_precision
-from pi0jax._numerics import ratio
-from pi0jax._quadrature import graded_rule
+from pi0jax._engine.cpu import in_input_precision
+from pi0jax._math.numerics import ratio
+from pi0jax._math.quadrature import graded_rule
 
 Density = Callable[[Array], Array]
 

@@ -11,9 +11,9 @@ from pi0jax._estimators.auto.tails import Spread
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._nulls.declared import Null, StepUp
 from pi0jax._nulls.normal import log_density
-from pi0jax._numerics import normal_multiplier, ramp
+from pi0jax._math.numerics import normal_multiplier, ramp
 from pi0jax._summary.diagnosis import EDGES, Diagnosis, diagnose, in_even_bins, within
-from pi0jax._summary.profile import PROFILE_BINS
+from pi0jax._kernels.profile import PROFILE_BINS
 from pi0jax._summary.sample import Needs, Sample
 
 # At this many values the estimate is pulled halfway to 1. A weak signal is pulled harder, which

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._summary.profile import EVEN_BINS, NEAR_ONE
+from pi0jax._kernels.profile import EVEN_BINS, NEAR_ONE
 
 # The even bins, then the last of them again in parts.
 _EDGES = np.arange(EVEN_BINS + 1) / EVEN_BINS

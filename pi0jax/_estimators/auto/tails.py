@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._linear import running_sum
-from pi0jax._numerics import ramp, safe_sqrt
+from pi0jax._math.linear import running_sum
+from pi0jax._math.numerics import ramp, safe_sqrt
 from pi0jax._summary.diagnosis import EDGES, within
 
 # Pairs of ranges. A line through their mean densities reaches p = 1 this many of their differences

@@ -1,0 +1,93 @@
+"""Several methods on the same data, from one pass."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import numpy as np
+
+from pi0jax._engine.together import Together
+from pi0jax._api.estimate import OnInvalid, estimate_rows
+from pi0jax._estimators.names import Method, by_name
+from pi0jax._inputs.convert import rows_or_groups
+from pi0jax._math.numerics import is_traced
+from pi0jax._api.result import Estimate
+from pi0jax._api.text_table import format_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DEFAULT = (
+    "auto",
+    "celisse_robin",
+    "one_step",
+    "storey",
+    "smoother",
+    "bootstrap",
+    "hist",
+    "lfdr_mean",
+)
+_DATA_SETS_SHOWN = 6
+
+
+class Comparison(eqx.Module, Mapping[str, Estimate]):  # type: ignore[misc]
+    """Each method's `Estimate`, by name."""
+
+    estimates: tuple[Estimate, ...]
+
+    def __getitem__(self, name: str) -> Estimate:
+        return {fit.method: fit for fit in self.estimates}[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (fit.method for fit in self.estimates)
+
+    def __len__(self) -> int:
+        return len(self.estimates)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """π0 with one row per data set and one column per method."""
+        table = self.estimates[0].to_pandas()[[]]
+        return table.assign(**{name: np.ravel(fit.pi0) for name, fit in self.items()})
+
+    def __repr__(self) -> str:
+        if is_traced(self):
+            return f"Comparison({', '.join(self)})"
+        count = np.size(self.estimates[0].pi0)
+        shown = list(range(min(count, _DATA_SETS_SHOWN)))
+        rows = [
+            {"π0 by": name} | {str(r["dataset"]): r["pi0"] for r in fit.to_records(shown)}
+            for name, fit in self.items()
+        ]
+        more = [f"... and {count - len(shown)} more data sets"] * (count > len(shown))
+        return "\n".join([*format_table(rows), *more])
+
+
+def compare(
+    p: Any,
+    methods: Iterable[Method] | Mapping[str, Method] = _DEFAULT,
+    *,
+    axis: int = -1,
+    dim: Hashable | None = None,
+    groups: Any = None,
+    level: float = 0.95,
+    on_invalid: OnInvalid = "raise",
+) -> Comparison:
+    """Estimate π0 by several methods, which share the counting and the sorting.
+
+    `methods` is a list, or a dict that names them. With `groups`, `p` is in long format. The
+    other arguments are those of `estimate`.
+    """
+    members = by_name(methods)
+    rows = rows_or_groups(p, axis, dim, groups)
+    whole = estimate_rows(rows, Together(tuple(members.values())), level, on_invalid)
+    return Comparison(
+        tuple(
+            replace(
+                whole,
+                **part._replace(n=whole.n, flags=part.flags | whole.flags)._asdict(),
+                method=name,
+            )
+            for name, part in zip(members, whole.details, strict=True)
+        )
+    )

@@ -1,0 +1,146 @@
+"""The result of an estimate, and its forms for people and for pandas."""
+
+import itertools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from pi0jax._flags import Flag, advice_on
+from pi0jax._inputs.rows import Axes
+from pi0jax._nulls.declared import Null, StepUp
+from pi0jax._math.numerics import is_traced
+from pi0jax._api.text_table import format_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_SHOWN = 10
+_STATIC = {"static": True}
+_NUMBERS = ("n", "pi0", "lower", "upper")
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """π0 for each data set. The arrays are NumPy or JAX, as the input was.
+
+    Attributes:
+        pi0: the estimate, in [0, 1]; NaN for an empty or invalid data set.
+        lower, upper: its interval at `level`; NaN if the method has none.
+        n: how many p-values are not missing.
+        flags: bits of `Flag`.
+        details: what else the method found, also with one entry per data set.
+        null: the `mean`, `sd` and `reach` of the null that the estimate assumes.
+        step_up: how `qvalues` uses the estimate; None for the plain formula.
+        inflation: the variance of the p-values' two-sided normal scores, effects included.
+        labels: the keys, column names or groups of the input, if it had any.
+        axes: the name and the labels of each remaining dimension, if the input was an xarray.
+    """
+
+    pi0: Float[Array, " *batch"]
+    lower: Float[Array, " *batch"]
+    upper: Float[Array, " *batch"]
+    n: Int[Array, " *batch"]
+    flags: Int[Array, " *batch"]
+    details: Any = None
+    null: Null = field(default=Null())
+    step_up: StepUp | None = None
+    inflation: Float[Array, " *batch"] | float = np.nan
+    method: str = field(metadata=_STATIC, default="")
+    level: float = field(metadata=_STATIC, default=0.95)
+    labels: tuple[Hashable, ...] | None = field(metadata=_STATIC, default=None)
+    axes: Axes | None = field(metadata=_STATIC, default=None)
+
+    @property
+    def all_flags(self) -> Flag:
+        """Every flag that some data set has."""
+        return Flag.of(self.flags)
+
+    @property
+    def advice(self) -> str:
+        """One line for each flag that some data set has: what it means and what to do."""
+        return advice_on(self.flags, self.inflation)
+
+    def _axis_labels(self) -> list[Sequence[Hashable]]:
+        axes: list[Sequence[Hashable]] = [range(size) for size in np.shape(self.pi0) or (1,)]
+        known = [labels for _, labels in self.axes or ()] or [self.labels or ()]
+        # Under the user's vmap, new axes come before those that have labels.
+        if list(map(len, known)) == list(np.shape(self.pi0)[-len(known) :]):
+            axes[-len(known) :] = known
+        return axes
+
+    def to_records(self, rows: list[int] | None = None) -> list[dict[str, Any]]:
+        """A dict per data set, with `dataset`, `n`, `pi0`, `lower`, `upper` and `flags` (names).
+
+        `rows` picks data sets by their position in the flattened batch.
+        """
+        rows = list(range(np.size(self.pi0))) if rows is None else rows
+        axes = self._axis_labels()
+        indices = np.unravel_index(np.array(rows, int), [max(len(axis), 1) for axis in axes])
+        labels = [
+            [axis[i] for i in index.tolist()] for axis, index in zip(axes, indices, strict=True)
+        ]
+        names = {bits: Flag(bits).names for bits in np.unique(self.flags).tolist()}
+        columns = [
+            np.asarray(getattr(self, name)).ravel()[rows].tolist() for name in (*_NUMBERS, "flags")
+        ]
+        datasets = labels[0] if len(labels) == 1 else zip(*labels, strict=True)
+        return [
+            {
+                "dataset": dataset,
+                **dict(zip(_NUMBERS, values, strict=True)),
+                "flags": [*names[bits]],
+            }
+            for dataset, *values, bits in zip(datasets, *columns, strict=True)
+        ]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row per data set, indexed by its label or position. Flags are given by name."""
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise ImportError("to_pandas needs pandas: pip install pandas") from error
+
+        axes, dims = self._axis_labels(), [name for name, _ in self.axes or ()]
+        if len(axes) > 1:
+            index = pd.MultiIndex.from_product(axes, names=dims if len(dims) == len(axes) else None)
+        else:
+            index = pd.Index(axes[0], name=dims[0] if dims else "dataset", tupleize_cols=False)
+        kinds, kind = np.unique(np.ravel(self.flags), return_inverse=True)
+        names = np.array(["|".join(Flag(int(bits)).names) for bits in kinds], object)
+        numbers = {name: np.ravel(getattr(self, name)) for name in _NUMBERS}
+        return pd.DataFrame({**numbers, "flags": names[kind]}, index=index)
+
+    def to_xarray(self) -> Any:
+        """An `xarray.Dataset` on the dimensions that remain of the input. Flags stay as bits."""
+        import xarray as xr
+
+        axes = self._axis_labels()[: np.ndim(self.pi0)]
+        plain = ["dataset"] if len(axes) == 1 else [f"dim_{i}" for i in range(len(axes))]
+        dims = [name for name, _ in self.axes or ()] or plain
+        variables = {name: (dims, np.asarray(getattr(self, name))) for name in (*_NUMBERS, "flags")}
+        coords = {dim: list(labels) for dim, labels in zip(dims, axes, strict=True)}
+        return xr.Dataset(variables, coords, {"method": self.method, "level": self.level})
+
+    def __repr__(self) -> str:
+        arrays = (self.pi0, self.lower, self.upper, self.n, self.flags)
+        if is_traced(arrays) or not all(hasattr(x, "__array__") for x in arrays):
+            return f"Estimate({self.method}, pi0={self.pi0!r})"
+        count, half = np.size(self.pi0), _ROWS_SHOWN // 2
+        if count == 0:
+            return f"Estimate by {self.method}: no data sets"
+        cut = count > _ROWS_SHOWN
+        rows = list(
+            itertools.chain(range(half), range(count - half, count)) if cut else range(count)
+        )
+        head, *body = format_table(self.to_records(rows))
+        if cut:
+            body.insert(half, "...")
+        title = f"Estimate by {self.method}: {count} data set{'s' * (count != 1)}"
+        if not np.isnan(np.asarray(self.upper)).all():
+            title += f", {100 * self.level:g}% intervals"
+        return "\n".join([title, head, *body, *self.advice.splitlines()])

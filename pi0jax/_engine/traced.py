@@ -1,0 +1,132 @@
+"""The driver for p-values that are traced, or that live on accelerators or several devices."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from pi0jax._kernels import callbacks
+from pi0jax._engine.finish import Answer, answer_from_summary
+from pi0jax._estimators.base import Estimator
+from pi0jax._inputs.arrays import as_traceable
+from pi0jax._inputs.rows import Dense, Rows, Uneven
+from pi0jax._math.numerics import stable_numerics
+from pi0jax._kernels.bins import Bins
+from pi0jax._kernels.counting import count_rows
+from pi0jax._summary.soft import without_gradient
+
+_WORKSPACE_AT_ONCE = {"cpu": 2**22, "accelerator": 2**28}
+_LENGTHS_PER_OCTAVE = 0.5
+
+
+def count(
+    values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...], constant: bool
+) -> tuple[Array, Array]:
+    """The fields of a `Summary` for each row. Unless `constant`, a gradient is refused."""
+    if values.shape[-1] >= 2**31:
+        raise ValueError(
+            "a data set on a device can hold at most 2**31 − 1 values; pass a NumPy array"
+        )
+    values = jax.lax.stop_gradient(values) if constant else without_gradient(values)
+    with stable_numerics():
+        return count_rows(values, extra_bins)
+
+
+def map_rows(
+    function: Callable[..., Any], arrays: Sequence[Array], shape: tuple[int, ...], workspace: int
+) -> Any:
+    """Apply `function` to each entry of the arrays' leading `shape`, in bounded memory."""
+    rows = math.prod(shape)
+    budget = _WORKSPACE_AT_ONCE["cpu" if jax.default_backend() == "cpu" else "accelerator"]
+    steps = min(-(-rows * workspace // budget), rows)
+    if steps <= 1:
+        for _ in shape:
+            function = jax.vmap(function)
+        return function(*arrays)
+
+    # A step takes every `steps`-th row, so that it has work for each device.
+    steps = next((s for s in range(steps, 2 * steps) if rows % s == 0), steps)
+    height = -(-rows // steps)
+
+    def fold(x: Array) -> Array:
+        x = x.reshape(rows, *x.shape[len(shape) :])
+        x = jnp.pad(x, [(0, height * steps - rows)] + [(0, 0)] * (x.ndim - 1))
+        return x.reshape(height, steps, *x.shape[1:])
+
+    def unfold(x: Array) -> Array:
+        x = x.swapaxes(0, 1).reshape(height * steps, *x.shape[2:])
+        return x[:rows].reshape((*shape, *x.shape[1:]))
+
+    folded = [fold(array) for array in arrays]
+
+    def run(step: Array) -> Any:
+        return jax.vmap(function)(
+            *(jax.lax.dynamic_index_in_dim(x, step, 1, False) for x in folded)
+        )
+
+    return jax.tree.map(unfold, jax.lax.map(run, jnp.arange(steps)))
+
+
+def estimate_dense(values: Float[Array, "*rows n"], estimator: Estimator, level: float) -> Answer:
+    needs = estimator.needs
+    fields: tuple[Array, ...] = count(values, needs.extra_bins, needs.gradient)
+    workspace = estimator.workspace
+    if needs.values:
+        if needs.sorted:
+            values = jnp.sort(values) if needs.gradient else callbacks.sort(values)
+        if values.shape[-1] == 0:
+            values = jnp.full((*values.shape[:-1], 1), jnp.nan, values.dtype)
+        fields, workspace = (*fields, values), workspace + 8 * values.shape[-1]
+    if needs.gradient:
+        workspace = 0  # a loop would only add copies: the gradient is as large as the input
+    finish = partial(answer_from_summary, estimator, level, needs.extra_bins)
+    return map_rows(finish, fields, values.shape[:-1], workspace)
+
+
+def with_any_sharding(function: Callable[..., Any], *arrays: Array) -> Any:
+    """Call a function that keeps the batch axes of the first array, whose last axis it consumes.
+
+    JAX's explicit sharding wants every reshape annotated, so XLA is left to partition the inside.
+    """
+    sharding = jax.typeof(arrays[0]).sharding
+    if not sharding.mesh.explicit_axes:
+        return function(*arrays)
+    batch = jax.P(*tuple(sharding.spec)[: arrays[0].ndim - 1])
+    with jax.sharding.use_abstract_mesh(sharding.mesh):
+        return jax.sharding.auto_axes(function, out_sharding=batch)(*arrays)
+
+
+@eqx.filter_jit
+def _along(function: Callable[..., Any], array: Array, axis: int, *options: Any) -> Any:
+    values = jnp.moveaxis(as_traceable(array), axis, -1)
+    return with_any_sharding(lambda rows: function(rows, *options), values)
+
+
+def padded_tables(rows: Uneven) -> Iterator[tuple[np.ndarray, Array, Array]]:
+    """Rows of like length, the place of their entries in `rows.end_to_end()`, and their values."""
+    values, lengths = rows.end_to_end(), rows.lengths
+    padded = jnp.append(values, jnp.full(1, jnp.nan, values.dtype))
+    for chosen in rows.by_length(_LENGTHS_PER_OCTAVE):
+        offsets = jnp.arange(lengths[chosen].max())[None, :]
+        inside = offsets < lengths[chosen, None]
+        index = jnp.where(inside, rows.bounds[chosen, None] + offsets, len(values))
+        yield chosen, index, padded[index]
+
+
+def apply(function: Callable[..., Any], rows: Rows, *options: Any) -> Any:
+    """Run a function of dense rows on any rows. Results have the batch shape, in reading order."""
+    if isinstance(rows, Dense):
+        return _along(function, rows.arrays[0], rows.axis, *options)
+    assert isinstance(rows, Uneven)
+    if len(rows) == 0:
+        return _along(function, jnp.zeros((0, 0)), -1, *options)
+    members, _, tables = zip(*padded_tables(rows), strict=True)
+    parts = [_along(function, table, -1, *options) for table in tables]
+    order = np.argsort(np.concatenate(members))
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[order], *parts)

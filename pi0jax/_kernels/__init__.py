@@ -1,0 +1,1 @@
+"""The passes over all the values: counting and sorting."""

@@ -1,0 +1,102 @@
+"""Sort NumPy rows, on all cores if they are long.
+
+An order comes from sorting keys that carry their position, which is several times faster than an
+argsort. The keys are sorted as normal floats, for which more CPUs have vector instructions.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from pi0jax._kernels.threads import core_count, for_each
+
+SPAN = 2**17  # values that stay in the cache
+_WORTH_THREADS = 2**20
+_LEAST_NORMAL = np.uint64(2**52)
+_FIRST_POSITIONS = np.arange(SPAN, dtype=np.uint64) + _LEAST_NORMAL
+
+
+def in_spans(function: Callable[[slice], object], length: int) -> None:
+    """Call `function` on slices of at most `SPAN` that cover the length, on all cores."""
+    for_each(function, [slice(i, min(i + SPAN, length)) for i in range(0, length, SPAN)])
+
+
+def sort_rows(table: np.ndarray, cores: int = 0) -> None:
+    """In place, along the last axis, with NaN last. By default on all cores."""
+    if table.shape[-1] < _WORTH_THREADS or (cores := cores or core_count()) == 1:
+        table.sort()
+        return
+    middle = table.shape[-1] // 2
+    table.partition(middle)
+    for_each(partial(sort_rows, cores=cores // 2), np.split(table, [middle], -1))
+
+
+def _sorted_keys(
+    high_bits: Callable[[slice, np.ndarray], object], shape: tuple[int, ...]
+) -> np.ndarray:
+    """`high_bits` fills a span of the flat keys, below 2⁶², and leaves room for the position."""
+    keys = np.empty(shape, np.uint64)
+
+    def fill(span: slice) -> None:
+        part = keys.reshape(-1)[span]
+        high_bits(span, part)
+        part += _FIRST_POSITIONS[: len(part)]
+        if span.start:
+            part += np.uint64(span.start)
+
+    in_spans(fill, keys.size)
+    sort_rows(keys.view(np.float64))
+    return keys
+
+
+def in_group_order(codes: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable argsort of numbers below `groups`, and where each group begins."""
+    shift = np.uint64(len(codes).bit_length())
+
+    def shifted(span: slice, out: np.ndarray) -> None:
+        np.left_shift(codes[span], shift, out, dtype=np.uint64, casting="unsafe")
+
+    keys = _sorted_keys(shifted, codes.shape)
+    bounds = keys.searchsorted((np.arange(groups + 1, dtype=np.uint64) << shift) + _LEAST_NORMAL)
+    keys &= 2**shift - 1
+    return keys.view(np.int64), bounds
+
+
+def ranked(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of p-values in rising order with NaN last, and the flat position that each came from."""
+    flat, position = table.reshape(-1), np.uint64(2 ** (table.size - 1).bit_length() - 1)
+
+    def leading_digits(span: slice, out: np.ndarray) -> None:
+        np.fmin(flat[span], 1.5, out.view(np.float64))
+        out &= np.uint64(2**62 - 1) & ~position
+
+    keys = _sorted_keys(leading_digits, table.shape)
+    result = np.empty(table.shape, table.dtype)
+
+    def fetch(span: slice) -> None:
+        keys[:, span] &= position
+        order, values = keys[:, span].view(np.int64), result[:, span]
+        flat.take(order, out=values, mode="wrap")
+        # The position displaced the last digits, so values that differ only there may be swapped.
+        for row in np.flatnonzero((values[:, 1:] < values[:, :-1]).any(1)):
+            mended = values[row].argsort(kind="stable")
+            order[row], values[row] = order[row, mended], values[row, mended]
+
+    cuts = [0]
+    if len(table) == 1:  # cut only where the leading digits change
+        cuts = keys[0].searchsorted(keys[0, ::SPAN] & ~position).tolist()
+    for_each(fetch, [slice(*ends) for ends in pairwise([*cuts, None])])
+    return result, keys.view(np.int64)
+
+
+def unranked(results: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Put each result back at the position that `ranked` gave."""
+    restored = np.empty(results.size, results.dtype)
+
+    def put(span: slice) -> None:
+        restored[order.reshape(-1)[span]] = results.reshape(-1)[span]
+
+    in_spans(put, results.size)
+    return restored.reshape(results.shape)
