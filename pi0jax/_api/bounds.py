@@ -1,6 +1,5 @@
 """Intervals that do not rest on a model of the alternatives."""
 
-import math
 import operator
 from collections.abc import Hashable
 from dataclasses import replace
@@ -10,20 +9,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import rel_entr
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
-from pi0jax._api.estimate import OnInvalid, count_based, estimate_rows, estimate_summary, summarize
+from pi0jax._api.counts import count_based, estimate_summary, summarize
+from pi0jax._api.estimate import checked_level, estimate_rows
+from pi0jax._api.result import Estimate
+from pi0jax._engine import dispatch
+from pi0jax._engine.validation import OnInvalid, should_raise
 from pi0jax._estimators.auto import Auto
-from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.names import Method
-from pi0jax._inputs.convert import as_rows, rows_or_groups
+from pi0jax._inputs.convert import as_rows
+from pi0jax._inputs.groups import Grouped, label_array
+from pi0jax._inputs.labels import aligned
+from pi0jax._inputs.rows import Rows
+from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
+from pi0jax._kernels import profile
+from pi0jax._kernels.bins import Bins
 from pi0jax._math.linear import running_sum, take
 from pi0jax._math.numerics import is_traced
 from pi0jax._options import whole_number
-from pi0jax._api.result import Estimate
-from pi0jax._kernels import profile
-from pi0jax._kernels.bins import Bins
 from pi0jax._summary.diagnosis import diagnose
+from pi0jax._summary.rule import Rule
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.summary import Summary
 
@@ -45,41 +51,50 @@ def _highest_chance(share: Array, surprise: Array) -> Array:
     return jax.lax.fori_loop(0, 30, halve, jnp.ones_like(share))
 
 
-class _UpperBound(Estimator):
+class _UpperBound(Rule):
+    risk: float
+
     @property
     def needs(self) -> Needs:
         return Needs((_BINS,)) | Auto().needs
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
-        n, risk = jnp.maximum(sample.n, 1), (1 - level) / 2
+    @property
+    def workspace(self) -> int:
+        return Auto().workspace
+
+    def __call__(self, sample: Sample) -> Array:
+        n, risk = jnp.maximum(sample.n, 1), self.risk / 2
         shares = jnp.minimum(running_sum(sample.counts(_BINS), reverse=True) / n, 1)
         widths = (1 - np.array(_BINS.edges[:-1])).astype(n.dtype)
-        everywhere = (shares + jnp.sqrt(-math.log(risk) / (2 * n))) / widths
-        watched = _highest_chance(take(shares, _WATCHED), math.log(len(_WATCHED) / risk) / n)
+        everywhere = (shares + jnp.sqrt(-jnp.log(risk) / (2 * n))) / widths
+        watched = _highest_chance(take(shares, _WATCHED), jnp.log(len(_WATCHED) / risk) / n)
         bound = jnp.minimum(everywhere.min(), (watched / widths[_WATCHED]).min())
         # A gap below 1, as in a lattice, shows that the nulls are not valid there. The default
         # estimate allows for that, and raising a bound keeps it true.
-        bound = jnp.maximum(bound, Auto(exact_null=True)(sample, level).pi0)
-        return Fit(jnp.where(diagnose(sample).truncated, 1, bound))
+        bound = jnp.maximum(bound, Auto()(sample, 0.95).pi0)
+        return jnp.where(diagnose(sample).truncated, 1, jnp.minimum(bound, 1))
 
 
 def upper_bound(
-    p: Any,
+    p: DataSets,
     *,
-    axis: int = -1,
+    axis: int | None = -1,
     dim: Hashable | None = None,
-    groups: Any = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
-) -> Any:
+) -> Float[Array, " *batch"]:
     """A number that π0 is at most, with probability `level`, at any n and for any alternatives.
 
     It assumes only independent tests and valid null p-values. The share of p-values above t is at
     least π0 (1 − t). Half of the risk bounds that share at every t (Genovese and Wasserman, 2004),
     and half at a few, in proportion to its standard deviation (Meinshausen and Rice, 2006). A
-    truncated set gets 1. The arguments are those of `compare`.
+    truncated set gets 1. The arguments are those of `estimate`.
     """
-    return estimate_rows(rows_or_groups(p, axis, dim, groups), _UpperBound(), level, on_invalid).pi0
+    rows = as_rows(p, axis, dim, groups, scale, alternative)
+    return dispatch.run(_UpperBound(1 - checked_level(level)), rows, should_raise(on_invalid)).value
 
 
 def _student_multiplier(level: float, df: int) -> float:
@@ -100,12 +115,25 @@ def _resampled(blocks: Summary, resamples: int, seed: int) -> Summary:
     return Summary(totals, np.full(resamples, np.max(blocks.largest)), blocks.extra_bins)
 
 
+def _blocks_of(rows: Rows, row: int, blocks: Any) -> Any:
+    if not isinstance(rows, Grouped):
+        return blocks
+    labels = label_array(blocks)
+    if labels.shape != (rows.size,):
+        raise ValueError(f"blocks must have a label for each of the {rows.size} values")
+    return labels[rows.span(rows.bounds[row], rows.bounds[row + 1])]
+
+
 def block_bootstrap(
-    p: Any,
-    blocks: Any,
+    p: DataSets,
+    blocks: Labels,
     method: Method = "auto",
     *,
-    axis: int = -1,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
     level: float = 0.95,
     resamples: int = 500,
     seed: int = 0,
@@ -113,29 +141,36 @@ def block_bootstrap(
 ) -> Estimate:
     """`estimate`, with an interval that allows for correlation within blocks of tests.
 
-    `blocks` has a label for each position along `axis`, such as a linkage block or chromosome.
+    `blocks` has a label for each position along `axis`, such as a linkage block or chromosome; with
+    `groups` or `axis=None`, for each value.
     Blocks must be independent of each other, and there must be at least five. Whole blocks are
     resampled, and the method's own interval is widened wherever their spread reaches further.
     The method must work from counts. It does not run under `jit`. `resamples` is from 20 to
     100,000.
     """
-    estimator, rows = count_based(method), as_rows(p, axis)
+    estimator, rows = count_based(method), as_rows(p, axis, dim, groups, scale, alternative)
     resamples = whole_number("resamples", resamples, 20, _MOST_RESAMPLES)
     if is_traced(rows.arrays):
         raise TypeError("block_bootstrap does not run under jit or vmap")
     fit = estimate_rows(rows, method, level, on_invalid)
     lower, upper = np.array(fit.lower).ravel(), np.array(fit.upper).ravel()
-    for row, pi0 in enumerate(np.ravel(fit.pi0)):
+    blocks = aligned(blocks, p, "blocks")
+    for entry, pi0 in enumerate(np.ravel(fit.pi0)):
         if np.isnan(pi0):
             continue
-        summary = summarize(rows.row(row), estimator, groups=blocks)
+        row = entry if rows.result_order is None else rows.result_order[entry]
+        own = _blocks_of(rows, row, blocks)
+        summary = summarize(
+            rows.row(row), estimator, groups=own, scale=scale, alternative=alternative
+        )
         summary = jax.tree.map(operator.itemgetter(summary.n > 0), summary)
         count = len(summary.largest)
         if count < _FEWEST_BLOCKS:
             raise ValueError(f"need at least {_FEWEST_BLOCKS} blocks with p-values, got {count}")
         draws = estimate_summary(_resampled(summary, resamples, seed), estimator).pi0
         half = _student_multiplier(level, count - 1) * np.sqrt(draws.var() * count / (count - 1))
-        lower[row], upper[row] = np.fmin(lower[row], pi0 - half), np.fmax(upper[row], pi0 + half)
+        lower[entry] = np.fmin(lower[entry], pi0 - half)
+        upper[entry] = np.fmax(upper[entry], pi0 + half)
     xp = fit.pi0.__array_namespace__()
     lower, upper = (xp.asarray(np.clip(x, 0, 1).reshape(rows.shape))[()] for x in (lower, upper))
     return replace(fit, lower=lower, upper=upper)

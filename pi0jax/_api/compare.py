@@ -1,19 +1,23 @@
 """Several methods on the same data, from one pass."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import numpy as np
 
-from pi0jax._engine.together import Together
-from pi0jax._api.estimate import OnInvalid, estimate_rows
-from pi0jax._estimators.names import Method, by_name
-from pi0jax._inputs.convert import rows_or_groups
-from pi0jax._math.numerics import is_traced
+from pi0jax._api.estimate import as_estimate, estimation
 from pi0jax._api.result import Estimate
 from pi0jax._api.text_table import format_table
+from pi0jax._engine import dispatch
+from pi0jax._engine.plan import Outcome
+from pi0jax._engine.validation import OnInvalid, should_raise
+from pi0jax._estimators.estimation import Several
+from pi0jax._estimators.names import Method, by_name
+from pi0jax._inputs.convert import as_rows
+from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
+from pi0jax._math.numerics import is_traced
+from pi0jax._summary.soft import Soft
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,35 +63,30 @@ class Comparison(eqx.Module, Mapping[str, Estimate]):  # type: ignore[misc]
             {"π0 by": name} | {str(r["dataset"]): r["pi0"] for r in fit.to_records(shown)}
             for name, fit in self.items()
         ]
-        more = [f"... and {count - len(shown)} more data sets"] * (count > len(shown))
+        more = [f"... and {count - len(shown)} more data sets"] if count > len(shown) else []
         return "\n".join([*format_table(rows), *more])
 
 
 def compare(
-    p: Any,
+    p: DataSets,
     methods: Iterable[Method] | Mapping[str, Method] = _DEFAULT,
     *,
-    axis: int = -1,
+    axis: int | None = -1,
     dim: Hashable | None = None,
-    groups: Any = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
 ) -> Comparison:
     """Estimate π0 by several methods, which share the counting and the sorting.
 
-    `methods` is a list, or a dict that names them. With `groups`, `p` is in long format. The
-    other arguments are those of `estimate`.
+    `methods` is a list, or a dict that names them. The other arguments are those of `estimate`.
     """
-    members = by_name(methods)
-    rows = rows_or_groups(p, axis, dim, groups)
-    whole = estimate_rows(rows, Together(tuple(members.values())), level, on_invalid)
-    return Comparison(
-        tuple(
-            replace(
-                whole,
-                **part._replace(n=whole.n, flags=part.flags | whole.flags)._asdict(),
-                method=name,
-            )
-            for name, part in zip(members, whole.details, strict=True)
-        )
-    )
+    members, rows = by_name(methods), as_rows(p, axis, dim, groups, scale, alternative)
+    rule = Several(tuple(estimation(member, level, differentiable) for member in members.values()))
+    answers, n, status = dispatch.run(rule, rows, should_raise(on_invalid))
+    outcomes = (Outcome(answer, n, answer.flags | status) for answer in answers)
+    pairs = zip(outcomes, members, strict=True)
+    return Comparison(tuple(as_estimate(outcome, name, level, rows) for outcome, name in pairs))

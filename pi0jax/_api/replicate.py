@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pi0jax._api.estimate import estimate
+from pi0jax._api.rates import qvalues
+from pi0jax._api.text_table import format_table
 from pi0jax._estimators.names import Method
-from pi0jax._fdr.qvalues import qvalues
 from pi0jax._flags import Flag
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
 from pi0jax._inputs.groups import factorize, label_array
 from pi0jax._options import check_option
-from pi0jax._api.text_table import format_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,19 +1,20 @@
 """The result of an estimate, and its forms for people and for pandas."""
 
 import itertools
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from pi0jax._api.text_table import format_table
 from pi0jax._flags import Flag, advice_on
 from pi0jax._inputs.rows import Axes
-from pi0jax._nulls.declared import Null, StepUp
 from pi0jax._math.numerics import is_traced
-from pi0jax._api.text_table import format_table
+from pi0jax._nulls.declared import Null, StepUp
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +22,22 @@ if TYPE_CHECKING:
 _ROWS_SHOWN = 10
 _STATIC = {"static": True}
 _NUMBERS = ("n", "pi0", "lower", "upper")
+
+
+def _as_positions(key: Any, labels: tuple[Hashable, ...] | None) -> int | slice | np.ndarray:
+    if isinstance(key, slice):
+        return key
+    if isinstance(key, list) or (not isinstance(key, tuple) and np.ndim(key) == 1):
+        items = key if isinstance(key, list) else np.asarray(key).tolist()
+        if items and all(isinstance(item, bool | np.bool_) for item in items):
+            return np.array(items)
+        return np.array([_as_positions(item, labels) for item in items], np.intp)
+    if labels is not None and key in labels:
+        return labels.index(key)
+    whole = (int, np.integer)
+    if not isinstance(key, whole) or any(isinstance(label, whole) for label in labels or ()):
+        raise KeyError(key)
+    return int(key)
 
 
 @jax.tree_util.register_dataclass
@@ -65,13 +82,56 @@ class Estimate:
         """One line for each flag that some data set has: what it means and what to do."""
         return advice_on(self.flags, self.inflation)
 
-    def _axis_labels(self) -> list[Sequence[Hashable]]:
-        axes: list[Sequence[Hashable]] = [range(size) for size in np.shape(self.pi0) or (1,)]
-        known = [labels for _, labels in self.axes or ()] or [self.labels or ()]
+    def __len__(self) -> int:
+        if np.ndim(self.pi0) == 0:
+            raise TypeError("the estimate for a single vector has no length")
+        return len(self.pi0)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator["Estimate"]:
+        return (self._at((position,)) for position in range(len(self)))
+
+    def __getitem__(self, key: Any) -> "Estimate":
+        """Some of the data sets: by label, position, slice, mask, or a list of labels or positions.
+
+        Where the labels are whole numbers, a whole number is a label. A slice goes by position.
+        """
+        by_axis = isinstance(key, tuple) and key not in (self.labels or ())
+        keys, known = key if by_axis else (key,), self._known_labels()
+        if len(keys) > len(known):
+            raise IndexError(f"too many indices for an estimate of shape {np.shape(self.pi0)}")
+        return self._at(tuple(map(_as_positions, keys, known)))
+
+    def _known_labels(self) -> list[tuple[Hashable, ...] | None]:
+        shape = np.shape(self.pi0)
+        known: list[Any] = [labels for _, labels in self.axes or ()] or [self.labels or ()]
         # Under the user's vmap, new axes come before those that have labels.
-        if list(map(len, known)) == list(np.shape(self.pi0)[-len(known) :]):
-            axes[-len(known) :] = known
-        return axes
+        if list(map(len, known)) != list(shape[-len(known) :]):
+            known = []
+        return [None] * (len(shape) - len(known)) + known
+
+    def _at(self, index: tuple[Any, ...]) -> "Estimate":
+        """Each axis is indexed on its own, as in xarray."""
+        fit, known, shape = self, self._known_labels(), np.shape(self.pi0)
+        dims = [None] * (len(known) - len(self.axes or ())) + [dim for dim, _ in self.axes or ()]
+        for axis, where in reversed(list(enumerate(index))):
+            kept = np.arange(shape[axis])[where]  # JAX would not refuse a position out of range
+            fit = jax.tree.map(operator.itemgetter((slice(None),) * axis + (where,)), fit)
+            if isinstance(where, int):
+                del known[axis], dims[axis]
+            elif labels := known[axis]:
+                known[axis] = tuple(labels[i] for i in kept)
+        named = [
+            (dim, labels) for dim, labels in zip(dims, known, strict=True) if labels is not None
+        ]
+        labels = named[0][1] if len(named) == 1 else None
+        return replace(fit, labels=labels, axes=tuple(named) if self.axes and named else None)
+
+    def _axis_labels(self) -> list[Sequence[Hashable]]:
+        sizes = zip(self._known_labels(), np.shape(self.pi0), strict=True)
+        return [range(size) if labels is None else labels for labels, size in sizes] or [range(1)]
 
     def to_records(self, rows: list[int] | None = None) -> list[dict[str, Any]]:
         """A dict per data set, with `dataset`, `n`, `pi0`, `lower`, `upper` and `flags` (names).

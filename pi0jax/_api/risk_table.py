@@ -1,15 +1,18 @@
 """The leave-p-out risk of every partition, for inspection."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pi0jax._api.estimate import OnInvalid, estimate
-from pi0jax._estimators.base import Fit, Wrapper
+from pi0jax._engine import dispatch
+from pi0jax._engine.validation import OnInvalid, should_raise
 from pi0jax._estimators.celisse_robin import CelisseRobin
 from pi0jax._estimators.names import Method, as_estimator
+from pi0jax._inputs.convert import as_rows
+from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
+from pi0jax._summary.rule import Rule, Wrapping
 from pi0jax._summary.sample import Sample
 
 
@@ -33,17 +36,24 @@ class RiskTable(eqx.Module):
     height: Float[Array, "*batch partitions"]
 
 
-class _EveryRisk(Wrapper):
+class _EveryRisk(Wrapping, Rule):
     inner: CelisseRobin
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample) -> tuple[Array, ...]:
         common, excess, held_out, height = self.inner.risks(sample)
-        columns = held_out.astype(int), common + excess, excess - excess.min(), height
-        return Fit(height[0], details=columns)
+        return held_out.astype(int), common + excess, excess - excess.min(), height
 
 
 def risk_table(
-    p: Any, method: Method = "celisse_robin", *, axis: int = -1, on_invalid: OnInvalid = "raise"
+    p: DataSets,
+    method: Method = "celisse_robin",
+    *,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
+    on_invalid: OnInvalid = "raise",
 ) -> RiskTable:
     """The risk of each partition that a `CelisseRobin` estimator chooses among.
 
@@ -52,7 +62,8 @@ def risk_table(
     selector = as_estimator(method)
     if not isinstance(selector, CelisseRobin):
         raise ValueError(f"only CelisseRobin has a risk table, got {type(selector).__name__}")
-    columns = estimate(p, _EveryRisk(selector), axis=axis, on_invalid=on_invalid).details
+    rows = as_rows(p, axis, dim, groups, scale, alternative)
+    columns = dispatch.run(_EveryRisk(selector), rows, should_raise(on_invalid)).value
     partitions = selector.partitions
     return RiskTable(
         partitions.bins.copy(), partitions.start.copy(), partitions.stop.copy(), *columns

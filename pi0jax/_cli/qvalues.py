@@ -48,8 +48,8 @@ def command(
     output: options.Output = None,
 ) -> None:
     """Add the columns q and lfdr to a table."""
-    from pi0jax._engine.chunks import just_once
     from pi0jax._api.estimate import estimate_rows
+    from pi0jax._engine.chunks import just_once
     from pi0jax._estimators.names import as_estimator
     from pi0jax._fdr.local import local_fdr_of_rows
     from pi0jax._fdr.null_share import null_share, share_from

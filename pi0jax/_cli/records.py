@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from pi0jax._api.text_table import format_table
 from pi0jax._cli.options import Format
 from pi0jax._files.records import as_csv, as_json
 from pi0jax._files.writing import atomic_output
-from pi0jax._api.text_table import format_table
 
 
 def write_records(records: list[dict[str, Any]], form: Format | None, output: str | None) -> None:

@@ -56,8 +56,8 @@ def command(
 
     A study is a file, a group or a column.
     """
-    from pi0jax._estimators.names import as_estimator
     from pi0jax._api.replicate import replicate
+    from pi0jax._estimators.names import as_estimator
 
     for target in (output, plot):
         check_output(target, files)

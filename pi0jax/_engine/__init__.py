@@ -1,1 +1,1 @@
-"""Runs an estimator over rows: padding, chunking, threads, dtypes and devices."""
+"""The one way to run a function over data sets: on the host or traced, compiled once."""

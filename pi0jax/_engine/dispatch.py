@@ -1,23 +1,22 @@
-"""Choose between the host and the traced driver, and give results the input's form."""
+"""Choose between the host and the traced engine, and give results the input's form."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._engine import chunks, host, single, traced
-from pi0jax._engine.finish import Answer
+from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.plan import Outcome, Plan
 from pi0jax._engine.validation import raise_if_invalid
-from pi0jax._estimators.base import Estimator
 from pi0jax._flags import Flag
 from pi0jax._inputs.rows import Dense, Rows
+from pi0jax._kernels.bins import Bins, Cut
 from pi0jax._math.numerics import is_traced
-from pi0jax._kernels import profile
-from pi0jax._kernels.bins import Bins
+from pi0jax._summary.rule import Rule
 
 
 def _in_host_memory(array: Any) -> bool:
@@ -36,21 +35,30 @@ def runs_on_host(rows: Rows) -> bool:
     return not isinstance(rows, Dense) and not is_traced(rows.arrays)
 
 
-# Many times quicker than `device_put`, but it compiles for each shape.
-_placed = jax.jit(partial(jax.tree.map, jnp.copy))
+def _copied(tree: Any) -> Any:
+    return jax.tree.map(jnp.copy, tree)
+
+
+def _too_large_for_jax(x: np.ndarray) -> bool:
+    narrowed = x.dtype == np.int64 and jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype
+    return narrowed and x.max(initial=0) >= 2**31
 
 
 def like_input(result: Any, inputs: Sequence[Any]) -> Any:
-    """Hand NumPy results to JAX if some input was a JAX array."""
+    """Hand NumPy results to JAX if some input was a JAX array. Counts that would wrap stay."""
     source = next((array for array in inputs if isinstance(array, jax.Array)), None)
     if source is None:
         return result
-    device, *others = source.sharding.device_set
+    leaves, (device, *others) = jax.tree.leaves(result), source.sharding.device_set
     with jax.core.eval_context():
+        if any(map(_too_large_for_jax, leaves)):
+            return jax.tree.map(lambda x: x if _too_large_for_jax(x) else jnp.asarray(x), result)
         if source.committed and not others:
             return jax.device_put(result, device)
-        scalars = all(leaf.ndim == 0 for leaf in jax.tree.leaves(result))
-        return _placed(result) if scalars else jax.device_put(result)
+        # Many times quicker than `device_put`, but it compiles for each shape.
+        if all(leaf.ndim == 0 for leaf in leaves):
+            return call_compiled(_copied, result)
+        return jax.device_put(result)
 
 
 def _shaped(flat: Any, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
@@ -69,60 +77,49 @@ def as_result(per_row: Any, rows: Rows) -> Any:
     return _shaped(in_result_order(per_row, rows), rows.shape, rows.arrays)
 
 
-def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer:
+def _checked(outcome: Outcome, rows: Rows, raising: bool) -> Outcome:
+    flags = outcome.flags
+    if raising and not is_traced(flags) and getattr(flags, "is_fully_addressable", True):
+        raise_if_invalid(rows, np.asarray(flags).reshape(-1) == Flag.INVALID.value)
+    return outcome
+
+
+def run(rule: Rule, rows: Rows, raising: bool) -> Outcome:
+    """Apply the rule to each data set. If `raising`, a value outside [0, 1] is an error."""
     if runs_on_host(rows):
-        if answer := single.estimate(rows, estimator, level, raising):
-            return like_input(answer, rows.arrays)
-        if not is_traced(estimator):
-            return as_result(host.estimate_rows(rows, estimator, level, raising), rows)
-    result = traced.apply(traced.estimate_dense, rows, estimator, level)
-    if raising and not is_traced(result) and result.flags.is_fully_addressable:
-        raise_if_invalid(rows, np.ravel(result.flags) & Flag.INVALID != 0)
-    return in_result_order(result, rows)
+        if outcome := single.run(rule, rows):
+            return like_input(_checked(outcome, rows, raising), rows.arrays)
+        if not is_traced(rule):
+            return as_result(host.run(Plan.of(rule), rows, raising), rows)
+    outcome = traced.apply(traced.run_dense, rows, Plan.of(rule))
+    return in_result_order(_checked(outcome, rows, raising), rows)
 
 
-def summarize_rows(
+def summarize(
     rows: Rows, extra_bins: tuple[Bins, ...], raising: bool, constant: bool = False
 ) -> tuple[Any, Any]:
     """The array fields of a `Summary`. Unless `constant`, asking for their gradient is an error."""
+    binnings = tuple(map(Cut.of, extra_bins))
     if runs_on_host(rows):
-        flat = chunks.concatenate(list(host.summaries(rows, extra_bins, raising)))
-        return as_result(flat, rows)
-    counters, largest = result = traced.apply(traced.count, rows, extra_bins, constant)
+        return as_result(chunks.concatenate(list(host.summaries(rows, binnings, raising))), rows)
+    counters, largest = result = traced.apply(traced.count, rows, binnings, constant)
     if raising and not is_traced(counters) and largest.is_fully_addressable:
         raise_if_invalid(rows, np.isinf(np.ravel(largest)))
     return in_result_order(result, rows)
 
 
-def count_and_validate(rows: Rows, raising: bool) -> tuple[Any, Any]:
-    """For each data set, its number of p-values and whether one of them is invalid."""
-    counters, largest = summarize_rows(rows, (), raising, constant=True)
-    return profile.total(counters), largest > 1
-
-
-@eqx.filter_jit
-def _map_traced(
-    function: Callable[..., Answer],
-    estimator: Estimator,
-    options: tuple[Hashable, ...],
-    arrays: Sequence[Any],
-) -> Answer:
-    def run(*arrays: Any) -> Answer:
-        bound = partial(function, estimator, *options)
-        return traced.map_rows(bound, arrays, arrays[0].shape[:-1], estimator.workspace)
+def _map_traced(finish: Callable[..., Outcome], plan: Plan, *arrays: jax.Array) -> Outcome:
+    def run(*arrays: jax.Array) -> Outcome:
+        return traced.map_rows(partial(finish, plan), arrays, arrays[0].shape[:-1], plan.workspace)
 
     return traced.with_any_sharding(run, *arrays)
 
 
-def estimate_summarized(
-    function: Callable[..., Answer],
-    estimator: Estimator,
-    options: tuple[Hashable, ...],
-    arrays: Sequence[Any],
-) -> Answer:
-    """Apply `function` to summaries or counts. The first array has one axis past the batch."""
-    if is_traced(estimator) or not all(map(_in_host_memory, arrays)):
-        return _map_traced(function, estimator, options, arrays)
+def run_counted(finish: Callable[..., Outcome], plan: Plan, arrays: Sequence[Any]) -> Outcome:
+    """Apply a plan to summaries or counts. The first array has one axis past the batch."""
+    on_device = is_traced(arrays) or not _in_host_memory(arrays[0])
+    if on_device or is_traced(plan):
+        return call_compiled(_map_traced, finish, plan, *arrays)
     shape = arrays[0].shape[:-1]
     flat = [np.asarray(a).reshape(int(np.prod(shape)), *a.shape[len(shape) :]) for a in arrays]
-    return _shaped(chunks.map_rows(function, estimator, options, flat), shape, arrays)
+    return _shaped(chunks.map_rows(finish, plan, flat, plan.workspace), shape, arrays)

@@ -1,4 +1,4 @@
-"""The driver for p-values in host memory: bounded memory, all cores, few compilations."""
+"""The engine for values in host memory: bounded memory, all cores, few compilations."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -7,15 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from pi0jax._engine.chunks import chunk_runner, chunk_size, concatenate, map_rows
-from pi0jax._engine.cpu import padded_width, run_all
-from pi0jax._engine.finish import Answer, answer_from_summary
+from pi0jax._engine.chunks import chunk_height, concatenate, map_rows, padded_width, run_chunk
+from pi0jax._engine.contexts import run_all
+from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._engine.segments import count_runs
 from pi0jax._engine.validation import raise_if_invalid
-from pi0jax._estimators.base import Estimator
-from pi0jax._kernels.host_sort import sort_rows
 from pi0jax._inputs.rows import Block, Rows
-from pi0jax._kernels.bins import Bins
+from pi0jax._kernels.bins import Binning
+from pi0jax._kernels.host_sort import sort_rows
 from pi0jax._summary.summary import counter_count
 
 _COUNTERS_PER_BATCH = 2**20
@@ -23,13 +22,13 @@ _LONG_ROW = 2**24  # from here on, padding one row costs more than compiling for
 
 
 def summaries(
-    rows: Rows, extra_bins: tuple[Bins, ...], raising: bool
+    rows: Rows, extra_bins: tuple[Binning, ...], raising: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The fields of a `Summary`, for one batch of rows after another."""
 
     def count(block: Block) -> tuple[int, np.ndarray, np.ndarray]:
         runs = block()
-        return runs.first_row, *count_runs(runs.values, runs.lengths, extra_bins)
+        return runs.first_row, *count_runs(runs.values, runs.lengths, extra_bins, rows.scale)
 
     width = counter_count(extra_bins)
     batch = max(_COUNTERS_PER_BATCH // width, 1)
@@ -47,39 +46,33 @@ def summaries(
         yield counters, largest
 
 
-def _estimate_from_values(
-    rows: Rows, estimator: Estimator, level: float, fields: Sequence[np.ndarray]
-) -> Answer:
-    """Give the estimator whole rows beside their summaries."""
-    needs = estimator.needs
-    run = chunk_runner(answer_from_summary, estimator, (level, needs.extra_bins))
+def _run_with_values(plan: Plan, rows: Rows, fields: Sequence[np.ndarray]) -> Outcome:
+    """Give the rule whole rows beside their summaries."""
 
-    def read_and_run(size: int, chosen: np.ndarray, width: int) -> Answer:
-        longest = int(rows.lengths[chosen].max(initial=0))
+    def read_and_run(height: int, chosen: np.ndarray, width: int) -> Outcome:
         values = rows.padded(chosen, width) if len(chosen) else np.empty((0, width), rows.dtype)
-        if needs.sorted:
-            sort_rows(values[:, :longest])
-        return run(size, [*(field[chosen] for field in fields), values])
+        values = rows.scale.to_p(values)
+        if plan.needs.sorted:
+            sort_rows(values[:, : int(rows.lengths[chosen].max(initial=0))])
+        return run_chunk(from_summary, plan, height, [*(x[chosen] for x in fields), values])
 
     tasks, classes = [], rows.by_length(1) or [np.arange(0)]
     for members in classes:
         longest = int(rows.lengths[members].max(initial=1))
         width = padded_width(longest, max(len(members) // 16, longest // _LONG_ROW))
-        size = chunk_size(len(members), estimator.workspace + 2 * width)
-        starts = range(0, max(len(members), 1), size)
-        tasks += [partial(read_and_run, size, members[i : i + size], width) for i in starts]
+        height = chunk_height(len(members), plan.workspace + 2 * width)
+        tops = range(0, max(len(members), 1), height)
+        tasks += [partial(read_and_run, height, members[top : top + height], width) for top in tops]
     order = np.argsort(np.concatenate(classes))
     return jax.tree.map(lambda x: x[order], concatenate(list(run_all(tasks))))
 
 
-def estimate_rows(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer:
+def run(plan: Plan, rows: Rows, raising: bool) -> Outcome:
     """One entry per row, in the order of reading."""
-    needs = estimator.needs
-    options = (level, needs.extra_bins)
-    batches = summaries(rows, options[1], raising)
-    if needs.values:
-        return _estimate_from_values(rows, estimator, level, concatenate(list(batches)))
-    return concatenate([map_rows(answer_from_summary, estimator, options, b) for b in batches])
+    batches = summaries(rows, plan.binnings, raising)
+    if plan.needs.values:
+        return _run_with_values(plan, rows, concatenate(list(batches)))
+    return concatenate([map_rows(from_summary, plan, batch, plan.workspace) for batch in batches])
 
 
 def extent(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Compute a number for each p-value, and give the results the form of the input."""
+"""Compute a number for each value, and give the results the form of the input."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,20 +9,24 @@ import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._engine import traced
-from pi0jax._kernels import callbacks
-from pi0jax._engine.cpu import on_host, padded_width
+from pi0jax._engine.chunks import padded, padded_width
+from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.contexts import on_host
 from pi0jax._engine.dispatch import like_input, runs_on_host
-from pi0jax._kernels.host_sort import SPAN
 from pi0jax._inputs.arrays import as_traceable
 from pi0jax._inputs.buffers import aligned_empty
 from pi0jax._inputs.rows import Dense, Rows, Uneven
-from pi0jax._math.numerics import is_traced, stable_numerics
+from pi0jax._inputs.scales import Scale
+from pi0jax._kernels import callbacks
+from pi0jax._kernels.host_sort import SPAN
 from pi0jax._kernels.threads import for_each
+from pi0jax._math.numerics import is_traced
 
 _LENGTHS_PER_OCTAVE = 4
 
 ValueFunction = Callable[..., Any]
-"""Maps rows padded with NaN, and pytrees with an entry per row, to an array like the first.
+"""Maps rows of p-values padded with NaN, the same rows of each side column, and then pytrees with
+an entry per row, to an array like the first.
 
 It is given NumPy arrays on the host, where NumPy sorts faster than XLA, and JAX arrays otherwise.
 """
@@ -37,12 +41,10 @@ def padded_call(
     height = 1 if rows * width < SPAN // 8 else max(SPAN // width, 1)
     parts = []
     for top in range(0, rows, height):
-        chosen = np.minimum(np.arange(top, top + height), rows - 1)
-        padded = aligned_empty((height, width), table.dtype)
-        padded[:, :length], padded[:, length:] = table[chosen], np.nan
+        some = slice(top, top + height)
+        chunk = padded(table[some], height, width), *(padded(x[some], height) for x in per_row)
         with on_host():
-            result = compiled(padded, *(x[chosen] for x in per_row))
-        parts.append(np.asarray(result)[:, :length])
+            parts.append(np.asarray(compiled(*chunk))[:, :length])
     return np.concatenate(parts)[:rows]
 
 
@@ -50,11 +52,11 @@ def _chosen(per_row: list[Any], rows: np.ndarray) -> list[Any]:
     return jax.tree.map(lambda array: array[rows], per_row)
 
 
-def _on_host(function: ValueFunction, rows: Rows, per_row: list[np.ndarray]) -> np.ndarray:
+def _on_host(function: ValueFunction, rows: Rows, per_row: list[Any]) -> np.ndarray:
     def results(chosen: np.ndarray) -> np.ndarray:
-        table = rows.table(chosen, int(lengths[chosen[-1]]))
+        p, *side = (x.table(chosen, int(lengths[chosen[-1]])) for x in (rows, *rows.side))
         with np.errstate(all="ignore"):
-            return function(table, *_chosen(per_row, chosen))
+            return function(rows.scale.to_p(p), *side, *_chosen(per_row, chosen))
 
     lengths = rows.lengths
     if len(rows) == 1 and rows.size:
@@ -80,45 +82,45 @@ def _on_host(function: ValueFunction, rows: Rows, per_row: list[np.ndarray]) -> 
     return flat
 
 
-def _traced(
-    function: ValueFunction, by_callback: bool, rows: Rows, per_row: list[Any]
+def _on_tables(
+    function: ValueFunction, by_callback: bool, scale: Scale, p: jax.Array, *others: Any
 ) -> jax.Array:
-    run = partial(_compiled, function, by_callback)
-    if isinstance(rows, Dense):
-        values = jnp.moveaxis(as_traceable(rows.arrays[0]), rows.axis, -1)
-        shaped = jax.tree.map(lambda x: jnp.reshape(x, rows.shape + x.shape[1:]), per_row)
-        return run(values, *shaped) if values.size else values
-    assert isinstance(rows, Uneven)
-    flat = rows.end_to_end()
-    for chosen, index, table in traced.padded_tables(rows):
-        if table.size:
-            result = run(table, *_chosen(per_row, chosen))
-            flat = flat.at[index].set(result, mode="drop")
-    return flat
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _compiled(function: ValueFunction, by_callback: bool, *arrays: jax.Array) -> jax.Array:
-    leaves, structure = jax.tree.flatten(arrays)
+    leaves, structure = jax.tree.flatten((traced.as_p_values(p, scale), *others))
 
     def of_leaves(*leaves: Any) -> Any:
         return function(*structure.unflatten(leaves))
 
-    run = partial(callbacks.wholly, of_leaves) if by_callback else of_leaves
-    with stable_numerics():
-        return traced.with_any_sharding(run, *leaves).astype(leaves[0].dtype)
+    run = partial(callbacks.call_on_any_device, of_leaves) if by_callback else of_leaves
+    return traced.with_any_sharding(run, *leaves).astype(p.dtype)
+
+
+def _traced(function: ValueFunction, by_callback: bool, rows: Rows, per_row: list[Any]) -> Any:
+    run = partial(call_compiled, _on_tables, function, by_callback, rows.scale)
+    columns = (rows, *rows.side)
+    if isinstance(rows, Dense):
+        tables = [jnp.moveaxis(as_traceable(x.arrays[0]), rows.axis, -1) for x in columns]
+        shaped = jax.tree.map(lambda x: x.reshape(rows.shape + x.shape[1:]), per_row)
+        return run(*tables, *shaped) if rows.size else tables[0]
+    assert isinstance(rows, Uneven)
+    flat = rows.end_to_end()
+    for parts in zip(*map(traced.padded_tables, columns), strict=True):  # type: ignore[arg-type]
+        chosen, index, table = parts[0]
+        if table.size:
+            result = run(*(part[2] for part in parts), *_chosen(per_row, chosen))
+            flat = flat.at[index].set(result, mode="drop")
+    return flat
 
 
 def map_values(
     function: ValueFunction, rows: Rows, *per_dataset: Any, by_callback: bool = False
 ) -> Any:
-    """Apply `function` to every data set. `per_dataset` arrays lead with the batch shape.
+    """Apply `function` to every data set. The arrays of `per_dataset` lead with the batch shape.
 
     With `by_callback`, even traced code runs it in NumPy on a CPU. It must then not call XLA, and
-    take just a number per data set from each array.
+    take just a number per data set from each of those arrays.
     """
     per_row = jax.tree.map(rows.per_row, list(per_dataset))
-    if is_traced(per_row) or not runs_on_host(rows):
+    if is_traced(per_row) or not all(map(runs_on_host, (rows, *rows.side))):
         return rows.in_input_form(_traced(function, by_callback, rows, per_row))
     result = rows.in_input_form(_on_host(function, rows, jax.tree.map(np.asarray, per_row)))
     return like_input(result, rows.arrays) if rows.is_jax else result

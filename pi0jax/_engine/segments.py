@@ -8,9 +8,10 @@ import jax
 import numpy as np
 from jax import lax
 
-from pi0jax._engine.cpu import cpu_jit
+from pi0jax._engine.compiled import call_compiled
 from pi0jax._inputs.buffers import window_around
-from pi0jax._kernels.bins import Bins
+from pi0jax._inputs.scales import Scale
+from pi0jax._kernels.bins import Binning
 from pi0jax._kernels.counting import as_words, count_window
 from pi0jax._kernels.lanes import SEGMENT
 from pi0jax._summary.summary import counter_count
@@ -21,15 +22,17 @@ _MOST_ROWS, _MOST_COUNTERS = 2048, 2**19
 
 
 def _count_listed(
-    words: jax.Array, table: jax.Array, used: jax.Array, rows: int, extra_bins: tuple[Bins, ...]
+    words: jax.Array,
+    table: jax.Array,
+    used: jax.Array,
+    rows: int,
+    extra_bins: tuple[Binning, ...],
+    scale: Scale,
 ) -> tuple[jax.Array, jax.Array]:
     def listed(step: jax.Array) -> jax.Array:
         return lax.dynamic_slice_in_dim(table, step * _SEGMENTS_PER_STEP, _SEGMENTS_PER_STEP, 1)
 
-    return count_window(words, listed, -(-used // _SEGMENTS_PER_STEP), rows, extra_bins)
-
-
-_compiled = cpu_jit(_count_listed, static_argnums=(3, 4))
+    return count_window(words, listed, -(-used // _SEGMENTS_PER_STEP), rows, extra_bins, scale.to_p)
 
 
 def _segment_table(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.int32]:
@@ -46,7 +49,7 @@ def _segment_table(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray,
 
 
 def count_runs(
-    values: np.ndarray, lengths: np.ndarray, extra_bins: tuple[Bins, ...]
+    values: np.ndarray, lengths: np.ndarray, extra_bins: tuple[Binning, ...], scale: Scale
 ) -> tuple[np.ndarray, np.ndarray]:
     """The fields of a `Summary` for runs of the given lengths, end to end in one block."""
     window, offset = window_around(values, SEGMENT)
@@ -55,7 +58,8 @@ def count_runs(
     parts = []
     for top in range(0, len(lengths), rows):
         some = slice(top, top + rows)
-        counted = _compiled(words, *_segment_table(starts[some], lengths[some]), rows, extra_bins)
+        table, used = _segment_table(starts[some], lengths[some])
+        counted = call_compiled(_count_listed, words, table, used, rows, extra_bins, scale)
         parts.append([np.asarray(field)[: len(lengths) - top] for field in counted])
     counters, largest = map(np.concatenate, zip(*parts, strict=True))
     return counters, largest

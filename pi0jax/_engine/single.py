@@ -1,87 +1,100 @@
-"""One short data set in host memory, counted and estimated in a single call to XLA.
+"""One short data set in host memory, counted and judged in a single call to XLA.
 
 At this size the call costs more than its arithmetic, and so does each array that goes in or out.
 So one buffer goes in, and the bytes of one record come out.
 """
 
+import itertools
 import threading
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._engine.chunks import Skeleton, worth_optimizing
-from pi0jax._engine.finish import Answer, answer_from_summary
-from pi0jax._engine.low_latency import compile_for
-from pi0jax._engine.validation import raise_if_invalid
-from pi0jax._estimators.base import Estimator
-from pi0jax._flags import Flag
+from pi0jax._engine import internals
+from pi0jax._engine.compiled import Program, Static, program
+from pi0jax._engine.contexts import host_device, on_host, refuse_after_fork
+from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._inputs.buffers import aligned_empty
 from pi0jax._inputs.rows import Rows
+from pi0jax._inputs.scales import Scale
 from pi0jax._kernels.counting import as_words, count_window
 from pi0jax._kernels.lanes import SEGMENT
+from pi0jax._summary.rule import Rule
 
 _STEP = 16 * SEGMENT
 _LONGEST = 128 * _STEP
+_MOST_NUMBERS = 64  # the number of values and the plan's floats, as float64 after the values
+_FLOAT = "a float from the buffer"
 # Before JAX 0.12, the products of a lone row round differently from those of a small batch.
 _ROWS = 2 if jax.__version_info__ < (0, 12) else 1
 
 
-class _Program(NamedTuple):
-    run: Any
-    structure: Any  # of the answer
-    record: Any  # a dtype with a field for each of its arrays
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Packed:
+    """The arrays of a pytree, as the bytes of one record."""
+
+    content: jax.Array
+    layout: tuple[Any, np.dtype] = field(metadata={"static": True})
 
 
 @lru_cache(maxsize=16)
-def _window(thread: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """A thread's own buffer, as values and as words. The last word holds the number of values."""
-    window = aligned_empty((_LONGEST + 1,), dtype)
-    return window, as_words(window)
+def _window(thread: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A thread's own buffer: as values, as words, and its end as numbers."""
+    window = aligned_empty((_LONGEST + _MOST_NUMBERS * 8 // dtype.itemsize,), dtype)
+    return window, as_words(window), window[_LONGEST:].view(np.float64)
 
 
-def _answer(estimator: Estimator, level: float, words: jax.Array) -> Answer:
-    length, bins = words[-1, 0].astype(jnp.int32), estimator.needs.extra_bins
+def _run(blank: Plan, scale: Scale, words: jax.Array) -> _Packed:
+    numbers = jax.lax.bitcast_convert_type(words[_LONGEST:].reshape(-1, 2), jnp.float64)
+    length = numbers[0].astype(jnp.int32)
+    places = itertools.count(1)
+    plan = jax.tree.map(lambda x: numbers[next(places)] if x == _FLOAT else x, blank)
 
     def table_at(step: jax.Array) -> jax.Array:
         starts = step * _STEP + np.arange(0, _STEP, SEGMENT, dtype=np.int32)
         return jnp.stack([starts, jnp.clip(length - starts, 0, SEGMENT), 0 * starts])
 
-    counters, largest = count_window(words, table_at, -(-length // _STEP), _ROWS, bins)
-    answer = partial(answer_from_summary, estimator, level, bins)
-    return jax.tree.map(lambda x: x[0], jax.vmap(answer)(counters.astype(int), largest))
+    steps = -(-length // _STEP)
+    counters, largest = count_window(words, table_at, steps, _ROWS, plan.binnings, scale.to_p)
+    outcome = jax.vmap(partial(from_summary, plan))(counters.astype(int), largest)
+    leaves, structure = jax.tree.flatten(jax.tree.map(lambda x: x[0], outcome))
+    record = np.dtype([("", leaf.dtype, leaf.shape) for leaf in leaves])
+    content = jnp.concatenate([leaf.ravel().view(jnp.uint8) for leaf in leaves])
+    return _Packed(content, (structure, record))
 
 
-@lru_cache(maxsize=256)
-def _program(skeleton: Skeleton, level: float, dtype: np.dtype, optimized: bool) -> _Program | None:
-    estimator, words = skeleton.filled([]), _window(threading.get_ident(), dtype)[1]
-    if estimator.needs.values:
+@lru_cache(maxsize=32)
+def _prepared(rule: Static, scale: Scale, dtype: np.dtype) -> tuple[Program, np.ndarray] | None:
+    """The program, which may be called anywhere, and the floats that it takes."""
+    plan = Plan.of(rule.filled([]))
+    floats = Static.split(plan)[1]
+    if plan.needs.values or len(floats) >= _MOST_NUMBERS:
         return None
-    layout: list[Any] = []
-
-    def packed(words: jax.Array) -> jax.Array:
-        leaves, structure = jax.tree.flatten(_answer(estimator, level, words))
-        layout[:] = structure, np.dtype([("", leaf.dtype, leaf.shape) for leaf in leaves])
-        return jnp.concatenate([leaf.ravel().view(jnp.uint8) for leaf in leaves])
-
-    return _Program(compile_for(packed, words, optimized), *layout)
+    blank = jax.tree.map(lambda x: _FLOAT if isinstance(x, np.ndarray) else x, plan)
+    arguments = Static.split((blank, scale, _window(threading.get_ident(), dtype)[1]))
+    with on_host():
+        run = program(_run, *arguments, internals.inline_device() or host_device())
+    return run, np.array([0, *floats], np.float64)
 
 
-def estimate(rows: Rows, estimator: Estimator, level: float, raising: bool) -> Answer | None:
-    """The answer in the batch shape, or None if the job is not of this kind."""
+def run(rule: Rule, rows: Rows) -> Outcome | None:
+    """The outcome in the batch shape, or None if the job is not of this kind."""
     if len(rows) != 1 or rows.size > _LONGEST or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
         return None
-    skeleton, weights = Skeleton.split(estimator)
-    if weights or not (
-        program := _program(skeleton, level, rows.dtype, worth_optimizing(estimator))
-    ):
+    refuse_after_fork()
+    static, arrays = Static.split(rule)
+    if arrays or not (prepared := _prepared(static, rows.scale, rows.dtype)):
         return None
-    values, (window, words) = rows.row(0), _window(threading.get_ident(), rows.dtype)
-    window[: len(values)], words[-1, 0] = values, len(values)
-    record = np.ndarray(rows.shape, program.record, np.asarray(program.run(words)))
-    answer = program.structure.unflatten([record[name].copy()[()] for name in program.record.names])
-    if raising and answer.flags.item() == Flag.INVALID:
-        raise_if_invalid(rows, np.ones(1, bool))
-    return answer
+    execute, floats = prepared
+    window, words, numbers = _window(threading.get_ident(), rows.dtype)
+    values = rows.row(0)
+    window[: len(values)], numbers[: len(floats)], numbers[0] = values, floats, len(values)
+    packed = execute(words)
+    structure, dtype = packed.layout
+    record = np.ndarray(rows.shape, dtype, np.asarray(packed.content))
+    return structure.unflatten([record[name].copy()[()] for name in dtype.names])

@@ -1,23 +1,22 @@
-"""The driver for p-values that are traced, or that live on accelerators or several devices."""
+"""The engine for p-values that are traced, or that live on accelerators or several devices."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._kernels import callbacks
-from pi0jax._engine.finish import Answer, answer_from_summary
-from pi0jax._estimators.base import Estimator
+from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._inputs.arrays import as_traceable
 from pi0jax._inputs.rows import Dense, Rows, Uneven
-from pi0jax._math.numerics import stable_numerics
-from pi0jax._kernels.bins import Bins
+from pi0jax._inputs.scales import Scale
+from pi0jax._kernels import callbacks
+from pi0jax._kernels.bins import Binning
 from pi0jax._kernels.counting import count_rows
 from pi0jax._summary.soft import without_gradient
 
@@ -26,7 +25,7 @@ _LENGTHS_PER_OCTAVE = 0.5
 
 
 def count(
-    values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...], constant: bool
+    values: Float[Array, "*rows n"], extra_bins: tuple[Binning, ...], constant: bool
 ) -> tuple[Array, Array]:
     """The fields of a `Summary` for each row. Unless `constant`, a gradient is refused."""
     if values.shape[-1] >= 2**31:
@@ -34,8 +33,7 @@ def count(
             "a data set on a device can hold at most 2**31 − 1 values; pass a NumPy array"
         )
     values = jax.lax.stop_gradient(values) if constant else without_gradient(values)
-    with stable_numerics():
-        return count_rows(values, extra_bins)
+    return count_rows(values, extra_bins)
 
 
 def map_rows(
@@ -73,10 +71,9 @@ def map_rows(
     return jax.tree.map(unfold, jax.lax.map(run, jnp.arange(steps)))
 
 
-def estimate_dense(values: Float[Array, "*rows n"], estimator: Estimator, level: float) -> Answer:
-    needs = estimator.needs
-    fields: tuple[Array, ...] = count(values, needs.extra_bins, needs.gradient)
-    workspace = estimator.workspace
+def run_dense(values: Float[Array, "*rows n"], plan: Plan) -> Outcome:
+    needs, workspace = plan.needs, plan.workspace
+    fields: tuple[Array, ...] = count(values, plan.binnings, needs.gradient)
     if needs.values:
         if needs.sorted:
             values = jnp.sort(values) if needs.gradient else callbacks.sort(values)
@@ -85,8 +82,7 @@ def estimate_dense(values: Float[Array, "*rows n"], estimator: Estimator, level:
         fields, workspace = (*fields, values), workspace + 8 * values.shape[-1]
     if needs.gradient:
         workspace = 0  # a loop would only add copies: the gradient is as large as the input
-    finish = partial(answer_from_summary, estimator, level, needs.extra_bins)
-    return map_rows(finish, fields, values.shape[:-1], workspace)
+    return map_rows(partial(from_summary, plan), fields, values.shape[:-1], workspace)
 
 
 def with_any_sharding(function: Callable[..., Any], *arrays: Array) -> Any:
@@ -102,10 +98,20 @@ def with_any_sharding(function: Callable[..., Any], *arrays: Array) -> Any:
         return jax.sharding.auto_axes(function, out_sharding=batch)(*arrays)
 
 
-@eqx.filter_jit
-def _along(function: Callable[..., Any], array: Array, axis: int, *options: Any) -> Any:
+def _along(
+    function: Callable[..., Any], scale: Scale, options: tuple[Any, ...], array: Array, axis: int
+) -> Any:
     values = jnp.moveaxis(as_traceable(array), axis, -1)
-    return with_any_sharding(lambda rows: function(rows, *options), values)
+    return with_any_sharding(lambda rows: function(as_p_values(rows, scale), *options), values)
+
+
+def as_p_values(values: Array, scale: Scale) -> Array:
+    """`scale.to_p`, with missing values kept out of its gradient."""
+    if scale.name == "p":
+        return values
+    missing = jnp.isnan(values)
+    p = jnp.where(missing, jnp.nan, scale.to_p(jnp.where(missing, 0, values)))
+    return jax.lax.optimization_barrier(p)
 
 
 def padded_tables(rows: Uneven) -> Iterator[tuple[np.ndarray, Array, Array]]:
@@ -121,12 +127,13 @@ def padded_tables(rows: Uneven) -> Iterator[tuple[np.ndarray, Array, Array]]:
 
 def apply(function: Callable[..., Any], rows: Rows, *options: Any) -> Any:
     """Run a function of dense rows on any rows. Results have the batch shape, in reading order."""
+    along = partial(call_compiled, _along, function, rows.scale, options)
     if isinstance(rows, Dense):
-        return _along(function, rows.arrays[0], rows.axis, *options)
+        return along(rows.arrays[0], rows.axis)
     assert isinstance(rows, Uneven)
     if len(rows) == 0:
-        return _along(function, jnp.zeros((0, 0)), -1, *options)
+        return along(jnp.zeros((0, 0)), -1)
     members, _, tables = zip(*padded_tables(rows), strict=True)
-    parts = [_along(function, table, -1, *options) for table in tables]
+    parts = [along(table, -1) for table in tables]
     order = np.argsort(np.concatenate(members))
     return jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[order], *parts)

@@ -1,6 +1,7 @@
 """Name the value that made a data set invalid. The counting pass only tells that there is one."""
 
 from collections.abc import Hashable
+from typing import Literal
 
 import numpy as np
 
@@ -8,6 +9,15 @@ from pi0jax._inputs.rows import Rows
 from pi0jax._kernels.profile import highest_valid
 
 _SEARCHED_AT_ONCE = 2**20
+_RULES = {
+    "p": "p-values must lie in [0, 1]",
+    "chi2": "χ² statistics cannot be negative",
+    "-log10": "−log10 p-values cannot be negative",
+    "log10": "log10 p-values cannot be positive",
+    "ln": "ln p-values cannot be positive",
+}
+
+OnInvalid = Literal["raise", "flag"]
 
 
 class InvalidPValueError(ValueError):
@@ -19,15 +29,17 @@ class InvalidPValueError(ValueError):
         value: the value.
     """
 
-    def __init__(self, dataset: Hashable, position: int, value: float) -> None:
-        super().__init__(dataset, position, value)
-        self.dataset, self.position, self.value = dataset, position, value
+    def __init__(self, dataset: Hashable, position: int, value: float, scale: str = "p") -> None:
+        super().__init__(dataset, position, value, scale)
+        self.dataset, self.position, self.value, self.scale = dataset, position, value, scale
 
     def __str__(self) -> str:
         where = "the data set" if self.dataset is None else f"data set {self.dataset!r}"
-        hint = "Are these −log10 p-values or test statistics? " if abs(self.value) > 1.01 else ""
+        rule, hint = _RULES[self.scale], ""
+        if self.scale == "p" and abs(self.value) > 1.01:
+            hint = 'For −log10 p-values or z-scores, pass scale="-log10" or scale="z". '
         return (
-            f"p-values must lie in [0, 1], but {where} has {self.value!s} at position "
+            f"{rule}, but {where} has {self.value!s} at position "
             f'{self.position}. {hint}With on_invalid="flag", such data sets get NaN.'
         )
 
@@ -51,6 +63,7 @@ def raise_if_invalid(rows: Rows, invalid: np.ndarray, first_row: int = 0) -> Non
     values = rows.row(row)
     for start in range(0, len(values), _SEARCHED_AT_ONCE):
         chunk = np.asarray(values[start : start + _SEARCHED_AT_ONCE], rows.dtype)
-        for index in np.flatnonzero(outside_unit_interval(chunk))[:1]:
-            position = rows.position(row, start + int(index))
-            raise InvalidPValueError(rows.name(row), position, chunk[index])
+        if (outside := outside_unit_interval(rows.scale.to_p(chunk))).any():
+            index = int(outside.argmax())
+            position = rows.position(row, start + index)
+            raise InvalidPValueError(rows.name(row), position, chunk[index], rows.scale.name)

@@ -7,12 +7,14 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from pi0jax._math.numerics import Level
 from pi0jax._nulls.declared import Null, StepUp
-from pi0jax._summary.sample import Needs, Sample
+from pi0jax._summary.rule import Reader
+from pi0jax._summary.sample import Sample
 
 
 class Fit(eqx.Module):
-    """An estimator's answer for one data set. The driver clips it to [0, 1] and adds flags.
+    """An estimator's answer for one data set. The engine clips it to [0, 1] and adds flags.
 
     Attributes:
         lower, upper: NaN where the method has no valid interval.
@@ -31,22 +33,12 @@ class Fit(eqx.Module):
     step_up: StepUp | None = None
 
 
-class Estimator(eqx.Module):
+class Estimator(Reader):
     """A rule that turns the summary of one data set into an estimate of π0."""
 
-    @property
     @abc.abstractmethod
-    def needs(self) -> Needs:
-        """The summary that `__call__` reads."""
-
-    @abc.abstractmethod
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         """Estimate π0, with an interval of confidence `level`. Must not raise on any data."""
-
-    @property
-    def workspace(self) -> int:
-        """Roughly how many numbers one data set keeps live; it sets how many run at once."""
-        return 256 + 4 * sum(map(len, self.needs.bins))
 
     @property
     def smooth(self) -> bool:
@@ -56,17 +48,3 @@ class Estimator(eqx.Module):
     def for_counts(self, bins: int) -> "Estimator":
         """The estimator to run on this many equal bins. Override to adapt to what is given."""
         return self
-
-
-class Wrapper(Estimator):
-    """An estimator that reads the same summary as another."""
-
-    inner: eqx.AbstractVar[Estimator]
-
-    @property
-    def needs(self) -> Needs:
-        return self.inner.needs
-
-    @property
-    def workspace(self) -> int:
-        return self.inner.workspace

@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._math.numerics import ratio, scatter_by_row
-from pi0jax._math.optimize import minimize
 from pi0jax._kernels.bins import count_indices
+from pi0jax._math.numerics import Level, ratio, scatter_by_row
+from pi0jax._math.optimize import minimize
 from pi0jax._summary.sample import Needs, Sample
 
 _CELLS_PER_UNIT = 24
@@ -70,7 +70,7 @@ class BetaUniform(Estimator):
     def workspace(self) -> int:
         return len(_STARTS) * _CELLS
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         assert sample.values is not None
         counts, depth = _condensed(sample.values, by_row=sample.soft is None)
         data = (ratio(counts, sample.n), depth)

@@ -18,7 +18,7 @@ from pi0jax._estimators.partitions import (
     list_partitions,
     table_entries,
 )
-from pi0jax._math.numerics import first_true
+from pi0jax._math.numerics import Level, first_true
 from pi0jax._options import check_choice
 from pi0jax._summary.sample import Needs, Sample
 
@@ -103,7 +103,7 @@ class CelisseRobin(Estimator):
         counts = sample.counts(self.partitions.cells)
         return leave_p_out_risks(counts, self.partitions, whole_p=sample.soft is None)
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         risks, partitions = self.risks(sample), self.partitions
         # Merging all bins gives the same partition whatever their number, so only one competes.
         repeat = (partitions.stop - partitions.start == partitions.bins) & (partitions.grid > 0)

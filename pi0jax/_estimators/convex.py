@@ -14,9 +14,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._math.linear import running_sum
-from pi0jax._math.numerics import ratio
 from pi0jax._kernels.bins import Bins
+from pi0jax._math.linear import running_sum
+from pi0jax._math.numerics import Level, ratio
 from pi0jax._summary.sample import Needs, Sample
 
 _PIECES = 100
@@ -96,7 +96,7 @@ class Convex(Estimator):
     def for_counts(self, bins: int) -> "Convex":
         return self if bins % self.bins == 0 else Convex(bins)
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         shares = ratio(sample.counts(self.needs.bins[0]), sample.n).reshape(_PIECES, -1)
         dtype, parts = shares.dtype, shares.shape[1]
         leftward = (1 - (np.arange(parts) + 0.5) / parts).astype(dtype)

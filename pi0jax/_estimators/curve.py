@@ -11,10 +11,10 @@ from jaxtyping import Array, Float
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.smoothing_spline import smoother_matrix
 from pi0jax._flags import Flag
-from pi0jax._math.linear import running_sum
-from pi0jax._math.numerics import first_true, ratio
-from pi0jax._options import check_option
 from pi0jax._kernels.bins import Bins
+from pi0jax._math.linear import running_sum
+from pi0jax._math.numerics import Level, first_true, ratio
+from pi0jax._options import check_option
 from pi0jax._summary.sample import Needs, Sample
 
 # R's seq(0.05, 0.95, 0.05). Eight of these are not j / 20, which moves rounded p-values.
@@ -84,7 +84,7 @@ class Smoother(OnCurve):
         most = len(self.thresholds)
         check_option("df", self.df, lambda df: 1 < df <= most, f"above 1 and at most {most}")
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         tails, nulls = self._tails(sample)
         curve = ratio(tails, nulls)
         weights = smoother_matrix(self.thresholds, self.df)[-1].astype(curve.dtype)
@@ -101,7 +101,7 @@ class Bootstrap(OnCurve):
     This is qvalue's closed form, with the curve's 10% quantile standing in for the truth.
     """
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         tails, nulls = self._tails(sample)
         curve = ratio(tails, nulls)
         variance = ratio(tails * (1 - ratio(tails, sample.n)), nulls**2)
@@ -113,7 +113,7 @@ class Bootstrap(OnCurve):
 class RightBoundary(OnCurve):
     """π(λ) at the first threshold where it stops falling (Liang and Nettleton, 2012)."""
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         tails, nulls = self._tails(sample)
         curve = ratio(tails, nulls)
         before = jnp.pad(curve[:-1], (1, 0), constant_values=1)

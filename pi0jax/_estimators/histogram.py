@@ -4,10 +4,10 @@ import equinox as eqx
 import numpy as np
 
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._math.linear import running_sum
-from pi0jax._math.numerics import first_true, ratio
-from pi0jax._options import check_option
 from pi0jax._kernels.bins import Bins
+from pi0jax._math.linear import running_sum
+from pi0jax._math.numerics import Level, first_true, ratio
+from pi0jax._options import check_option
 from pi0jax._summary.sample import Needs, Sample
 
 
@@ -26,7 +26,7 @@ class Histogram(Estimator):
     def needs(self) -> Needs:
         return Needs((Bins.regular(self.bins, "right"),))
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         counts = sample.counts(self.needs.bins[0])
         tails = running_sum(counts, reverse=True)
         remaining = np.arange(self.bins, 0, -1).astype(counts.dtype)

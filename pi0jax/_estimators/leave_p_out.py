@@ -11,9 +11,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._estimators.partitions import Partitions
+from pi0jax._kernels.bins import Bins
 from pi0jax._math.linear import add_by_owner, partial_sums, take
 from pi0jax._math.numerics import ratio
-from pi0jax._kernels.bins import Bins
 
 
 class Risks(NamedTuple):

@@ -1,43 +1,57 @@
 """The table of method names."""
 
 import difflib
-from collections.abc import Iterable, Mapping
-from types import MappingProxyType
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from importlib import import_module
 
-from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.base import Estimator
-from pi0jax._estimators.beta_uniform import BetaUniform
-from pi0jax._estimators.celisse_robin import CelisseRobin
-from pi0jax._estimators.convex import Convex
-from pi0jax._estimators.curve import Bootstrap, RightBoundary, Smoother
-from pi0jax._estimators.histogram import Histogram
-from pi0jax._estimators.one_step import OneStep
-from pi0jax._estimators.ordered import Grenander, LfdrMean, LowestSlope, Mean, TwoStage
-from pi0jax._estimators.storey import Neuvial, Storey
 
 Method = str | Estimator
 
-METHODS: MappingProxyType[str, Estimator] = MappingProxyType(
-    {
-        "auto": Auto(),
-        "celisse_robin": CelisseRobin(),
-        "one_step": OneStep(),
-        "storey": Storey(),
-        "storey_plus_one": Storey(plus_one=True),
-        "neuvial": Neuvial(),
-        "smoother": Smoother(),
-        "bootstrap": Bootstrap(),
-        "right_boundary": RightBoundary(),
-        "hist": Histogram(),
-        "mean": Mean(),
-        "lfdr_mean": LfdrMean(),
-        "lowest_slope": LowestSlope(),
-        "two_stage": TwoStage(),
-        "grenander": Grenander(),
-        "convex": Convex(),
-        "bum": BetaUniform(),
-    }
-)
+# The module, the class and its options. A module is imported when its method is first used.
+_TABLE: dict[str, tuple[str, str, dict[str, bool]]] = {
+    "auto": ("auto", "Auto", {}),
+    "celisse_robin": ("celisse_robin", "CelisseRobin", {}),
+    "one_step": ("one_step", "OneStep", {}),
+    "storey": ("storey", "Storey", {}),
+    "storey_plus_one": ("storey", "Storey", {"plus_one": True}),
+    "neuvial": ("storey", "Neuvial", {}),
+    "smoother": ("curve", "Smoother", {}),
+    "bootstrap": ("curve", "Bootstrap", {}),
+    "right_boundary": ("curve", "RightBoundary", {}),
+    "hist": ("histogram", "Histogram", {}),
+    "mean": ("ordered", "Mean", {}),
+    "lfdr_mean": ("ordered", "LfdrMean", {}),
+    "lowest_slope": ("ordered", "LowestSlope", {}),
+    "two_stage": ("ordered", "TwoStage", {}),
+    "grenander": ("ordered", "Grenander", {}),
+    "convex": ("convex", "Convex", {}),
+    "bum": ("beta_uniform", "BetaUniform", {}),
+}
+
+
+@cache
+def _built(name: str) -> Estimator:
+    module, cls, options = _TABLE[name]
+    return getattr(import_module(f"{__package__}.{module}"), cls)(**options)
+
+
+class _Methods(Mapping[str, Estimator]):
+    def __getitem__(self, name: str) -> Estimator:
+        return _built(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_TABLE)
+
+    def __len__(self) -> int:
+        return len(_TABLE)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+METHODS: Mapping[str, Estimator] = _Methods()
 """Each method's name, with its estimator at default options."""
 
 
@@ -48,7 +62,7 @@ def as_estimator(method: Method) -> Estimator:
         raise TypeError(f"pass an instance, as in {method.__name__}(), not the class")
     if not isinstance(method, str):
         raise TypeError(f"method must be a name or an Estimator, got {type(method).__name__}")
-    if method not in METHODS:
+    if method not in _TABLE:
         close = difflib.get_close_matches(method.lower(), METHODS, n=1)
         hint = f" (did you mean {close[0]!r}?)" if close else ""
         raise ValueError(f"unknown method {method!r}{hint}; choose from {', '.join(METHODS)}")

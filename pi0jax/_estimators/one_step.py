@@ -12,12 +12,13 @@ from pi0jax._estimators import flat_set
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.celisse_robin import CelisseRobin
 from pi0jax._estimators.flat_set import Fold, Membership
+from pi0jax._estimators.names import as_estimator
 from pi0jax._estimators.storey import binomial_fit
-from pi0jax._math.numerics import ratio
-from pi0jax._options import check_option, real_option
+from pi0jax._kernels.bins import Bins
+from pi0jax._math.numerics import Level, ratio
 from pi0jax._math.smoothing.linear import Method, check_bandwidth
 from pi0jax._math.smoothing.methods import as_method
-from pi0jax._kernels.bins import Bins
+from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample
 
 _LEAST_CHANCE = 1e-4  # keeps θδ off 0 and 1, where the score is infinite
@@ -49,14 +50,6 @@ def usable(pilot: Array, fold: Fold) -> tuple[Array, Array]:
     return theta, jnp.minimum(fold.length, (1 - _LEAST_CHANCE) / theta)
 
 
-def _as_pilot(pilot: Estimator | str) -> Estimator:
-    if isinstance(pilot, Estimator):
-        return pilot
-    from pi0jax._estimators.names import as_estimator  # late, as the table holds a OneStep
-
-    return as_estimator(pilot)
-
-
 def _as_density(method: Method | str | None) -> Method | None:
     return None if method is None else as_method(method)
 
@@ -78,7 +71,7 @@ class OneStep(Estimator):
         density: a method of `pi0jax.density` to use in place of the Gaussian kernel.
     """
 
-    pilot: Estimator = eqx.field(default=CelisseRobin(), converter=_as_pilot)
+    pilot: Estimator = eqx.field(default=CelisseRobin(), converter=as_estimator)
     bandwidth: float | Float[Array, ""] | None = eqx.field(default=None, converter=real_option)
     margin: float | Float[Array, ""] = eqx.field(default=2.0, converter=real_option)
     halves: bool = eqx.field(default=False, static=True)
@@ -121,7 +114,7 @@ class OneStep(Estimator):
             return flat_set.two_scale_membership(counts, pilot, self.bandwidth, self.margin)
         return flat_set.plain_membership(counts, pilot, self.bandwidth, self.margin, self.density)
 
-    def cross_fit(self, sample: Sample, level: float) -> tuple[Fit, list[Fold]]:
+    def cross_fit(self, sample: Sample, level: Level) -> tuple[Fit, list[Fold]]:
         """The clipped pilot, and the flat set that each part of the data is scored on."""
         start = self.pilot(sample, level)
         pilot = jnp.clip(start.pi0, 0, 1)
@@ -132,7 +125,7 @@ class OneStep(Estimator):
         folds = split(sample.counts(self.grid), partial(self._membership, pilot))
         return replace(start, pi0=pilot), folds
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         start, folds = self.cross_fit(sample, level)
         pilot = start.pi0
 

@@ -9,6 +9,7 @@ import numpy as np
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.storey import binomial_fit
 from pi0jax._kernels.bins import Bins
+from pi0jax._math.numerics import Level
 from pi0jax._summary.sample import Needs, Sample
 
 
@@ -38,7 +39,7 @@ class Oracle(Estimator):
     def needs(self) -> Needs:
         return Needs((Bins.cut_at(itertools.chain(*self.flat_set)),))
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         (bins,) = self.needs.bins
         flat = np.isin(bins.edges[:-1], [start for start, _ in self.flat_set])
         inside = sample.counts(bins)[np.flatnonzero(flat)].sum()

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._math.numerics import first_true, ratio
+from pi0jax._math.numerics import Level, first_true, ratio
 from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample
 
@@ -23,7 +23,7 @@ class OnSortedValues(Estimator):
     ) -> Array:
         """Ranks start at 1. Where a value is not present, p is 1."""
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         assert sample.values is not None
         present = ~jnp.isnan(sample.values)
         p = jnp.where(present & (sample.values <= 1), sample.values, 1)

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import equinox as eqx
 
-from pi0jax._estimators.base import Estimator, Fit, Wrapper
+from pi0jax._estimators.base import Estimator, Fit
+from pi0jax._math.numerics import Level
+from pi0jax._summary.rule import Wrapping
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft, soft_correction
 
 
-class Softened(Wrapper):
+class Softened(Wrapping, Estimator):
     """With `from_values` off, counts stay as they are and only choices are smoothed."""
 
     inner: Estimator
@@ -20,11 +22,11 @@ class Softened(Wrapper):
     def needs(self) -> Needs:
         return self.inner.needs | Needs(values=self.from_values, gradient=self.from_values)
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         sample = replace(sample, soft=self.soft)
         if self.from_values:
             assert sample.values is not None
-            binnings = self.inner.needs.finest()
+            binnings = Needs(self.inner.needs.bins).finest()  # a cut is counted from the values
             counts = (
                 sample.counts(b) + soft_correction(sample.values, b, self.soft) for b in binnings
             )

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from pi0jax._estimators.base import Estimator, Fit
+from pi0jax._math.numerics import Level, normal_multiplier, ratio, safe_sqrt
 from pi0jax._nulls.declared import StepUp
-from pi0jax._math.numerics import normal_multiplier, ratio, safe_sqrt
 from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample, needs_threshold
 
 
-def binomial_fit(inside: Array, n: Array, width: Array | float, level: float) -> Fit:
+def binomial_fit(inside: Array, n: Array, width: Array | float, level: Level) -> Fit:
     """The mean density on a set of length `width`, with Wilson's score interval."""
     z2 = normal_multiplier(level) ** 2
     centre = (inside + z2 / 2) / (n + z2)
@@ -40,7 +40,7 @@ class Storey(Estimator):
     def needs(self) -> Needs:
         return needs_threshold(self.threshold)
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         inside, width = sample.count_from(self.threshold), 1 - self.threshold
         fit = binomial_fit(inside, sample.n, width, level)
         pi0 = ratio(inside + self.plus_one, sample.n * width)
@@ -70,7 +70,7 @@ class Neuvial(Estimator):
     def needs(self) -> Needs:
         return Needs(values=True)
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         rate = jnp.maximum(sample.n, 1) ** (-1 / (2 * self.order + 1))
         width = jnp.minimum(self.scale * rate, 0.5)
         return binomial_fit(sample.count_from(1 - width), sample.n, width, level)

@@ -1,8 +1,7 @@
 """Local false discovery rates."""
 
-from collections.abc import Hashable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +9,14 @@ import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float
 
-from pi0jax._engine.cpu import cpu_jit
-from pi0jax._engine.per_value import map_values, padded_call
-from pi0jax._api.estimate import OnInvalid
+from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.per_value import padded_call
 from pi0jax._fdr.grid import off_zero
-from pi0jax._fdr.null_share import NullShare, null_share
+from pi0jax._fdr.null_share import NullShare
 from pi0jax._fdr.ranking import at_most, greatest_so_far, ranked, times, unranked
-from pi0jax._inputs.convert import rows_or_groups
-from pi0jax._inputs.rows import Rows
-from pi0jax._math.numerics import namespace, ratio, safe_sqrt, scatter_by_row
-from pi0jax._options import check_option
-from pi0jax._math.smoothing import kernel
 from pi0jax._kernels.bins import count_indices
+from pi0jax._math.numerics import AnyArray, ratio, safe_sqrt, scatter_by_row
+from pi0jax._math.smoothing import kernel
 
 _CLIP = 1e-8  # as in qvalue
 _SHARP_CLIP = 1e-20  # far enough that the values piled there cannot blur into the nulls
@@ -48,9 +43,9 @@ def _spread(x: Float[Array, " m"], present: Array, n: Array) -> Array:
     return spread
 
 
-def _normal_scores(p: Float[Array, "*rows m"], least: float) -> Float[Array, "*rows m"]:
+def _normal_scores(sharp: bool, p: Float[Array, "*rows m"]) -> Float[Array, "*rows m"]:
     """Φ⁻¹(p). float32 is several times faster, and errs far less than the grid does."""
-    present = ~jnp.isnan(p)
+    present, least = ~jnp.isnan(p), _SHARP_CLIP if sharp else _CLIP
     nearer_end = jnp.where(p > 0.5, jnp.maximum(1 - p, _CLIP), jnp.maximum(p, least))
     score = ndtri(jnp.where(present, nearer_end, 0.5).astype(jnp.float32))
     return jnp.where(present, jnp.where(p > 0.5, -score, score), jnp.nan)
@@ -90,46 +85,24 @@ def _ratios(sharp: bool, scores: Array, n: Array, adjust: Array) -> Array:
     return by_row(scores, n, adjust)
 
 
-# Compiled apart, as XLA would otherwise compute the scores again beside each gather.
-_scores_on_host = cpu_jit(_normal_scores, static_argnums=1)
-_ratios_on_host = cpu_jit(_ratios, static_argnums=0)
+def _ratios_on_host(sharp: bool, p: np.ndarray, n: np.ndarray, adjust: np.ndarray) -> Array:
+    # Compiled apart, as XLA would otherwise compute the scores again beside each gather.
+    return call_compiled(_ratios, sharp, call_compiled(_normal_scores, sharp, p), n, adjust)
 
 
-def _local_fdr(values: Any, share: NullShare, adjust: Any) -> Any:
-    p, order = ranked(values)
-    n, reach, pi0, adjust = (x.astype(p.dtype) for x in (*share[:3], adjust))
-    sharp = share.doubt is not None
-    p, least = (off_zero(p) if sharp else p) / reach[..., None], _SHARP_CLIP if sharp else _CLIP
-    if isinstance(p, np.ndarray):
-        ratios = padded_call(
-            lambda p, *rest: _ratios_on_host(sharp, _scores_on_host(p, least), *rest), p, n, adjust
-        )
-    else:
-        ratios = _ratios(sharp, jax.lax.optimization_barrier(_normal_scores(p, least)), n, adjust)
-    return unranked(at_most(times(greatest_so_far(ratios), pi0[..., None]), 1), order)
+@dataclass(frozen=True)
+class LocalRule:
+    """Maps rows of p-values, padded with NaN, to their local false discovery rates."""
 
+    may_be_rounded: bool = True  # as in `StepUpRule`
 
-def local_fdr_of_rows(rows: Rows, share: NullShare, adjust: float = 1.5) -> Any:
-    check_option("adjust", adjust, lambda a: a > 0, "positive")
-    return map_values(_local_fdr, rows, share, namespace(adjust).broadcast_to(adjust, rows.shape))
-
-
-def local_fdr(
-    p: Any,
-    pi0: Any = "auto",
-    *,
-    axis: int = -1,
-    dim: Hashable | None = None,
-    groups: Any = None,
-    adjust: float = 1.5,
-    on_invalid: OnInvalid = "raise",
-) -> Any:
-    """The chance that each test is null, given its p-value: π0 over the density of the p-values.
-
-    The density is a kernel estimate on the probit scale, whose bandwidth `adjust` scales. With a
-    named method or a number it is qvalue's; the default's stays calibrated beside strong effects.
-    The result is at most 1 and never falls as p rises. It has the form of `p`. The other arguments
-    are those of `qvalues`.
-    """
-    rows = rows_or_groups(p, axis, dim, groups)
-    return local_fdr_of_rows(rows, null_share(rows, pi0, on_invalid), adjust)
+    def __call__(self, values: AnyArray, share: NullShare, adjust: AnyArray) -> AnyArray:
+        p, order = ranked(values)
+        n, reach, pi0, adjust = (x.astype(p.dtype) for x in (*share[:3], adjust))
+        sharp = share.doubt is not None
+        p = (off_zero(p) if sharp and self.may_be_rounded else p) / reach[..., None]
+        if isinstance(p, np.ndarray):
+            ratios = padded_call(partial(_ratios_on_host, sharp), p, n, adjust)
+        else:
+            ratios = _ratios(sharp, jax.lax.optimization_barrier(_normal_scores(sharp, p)), n, adjust)
+        return unranked(at_most(times(greatest_so_far(ratios), pi0[..., None]), 1), order)

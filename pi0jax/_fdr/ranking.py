@@ -1,39 +1,45 @@
 """Sort rows, scan them and put them back. NumPy arrays are changed in place."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._kernels import host_sort
-from pi0jax._kernels import callbacks
+from pi0jax._kernels import callbacks, host_sort
+from pi0jax._math.numerics import AnyArray
 
 
-def _in_order(table: np.ndarray) -> bool:
+def _is_ranked(table: np.ndarray) -> bool:
     def rising(part: np.ndarray) -> bool:
         return bool(((part[:, 1:] >= part[:, :-1]) | np.isnan(part[:, 1:])).all())
 
     return rising(table[:1, :32]) and rising(table)
 
 
-def ranked(values: Any) -> tuple[Any, Any]:
+def ranked(values: AnyArray) -> tuple[AnyArray, AnyArray]:
     """Each row in rising order with NaN last, and what `unranked` needs to undo that."""
     if isinstance(values, np.ndarray):
         # Result tables often come sorted by p.
-        return (values.copy(), None) if _in_order(values) else host_sort.ranked(values)
+        return (values.copy(), None) if _is_ranked(values) else host_sort.ranked(values)
     order = callbacks.argsort(values)
-    return jnp.take_along_axis(values, order, -1), order
+    return in_order(values, order), order
 
 
-def unranked(results: Any, order: Any) -> Any:
+def in_order(values: AnyArray, order: AnyArray) -> AnyArray:
+    """Other rows, in the order that `ranked` found."""
+    if isinstance(values, np.ndarray):
+        return values if order is None else values.take(order)
+    return jnp.take_along_axis(values, order, -1)
+
+
+def unranked(results: AnyArray, order: AnyArray) -> AnyArray:
     if isinstance(results, np.ndarray):
         return results if order is None else host_sort.unranked(results, order)
     return jnp.put_along_axis(results, order, results, -1, inplace=False)
 
 
-def times(values: Any, factor: Any) -> Any:
+def times(values: AnyArray, factor: AnyArray) -> AnyArray:
     """The product, in which missing values leave the factor's gradient finite."""
     if isinstance(values, np.ndarray):
         return values * factor
@@ -41,7 +47,7 @@ def times(values: Any, factor: Any) -> Any:
     return jnp.where(missing, jnp.nan, jnp.where(missing, 0, values) * factor)
 
 
-def times_by_rank(values: Any, factor_at: Callable[[Any], Any]) -> Any:
+def times_by_rank(values: AnyArray, factor_at: Callable[[AnyArray], AnyArray]) -> AnyArray:
     """Multiply ranked rows by a function of their ranks, which start at 1."""
     if not isinstance(values, np.ndarray):
         return times(values, factor_at(jnp.arange(1, values.shape[-1] + 1).astype(values.dtype)))
@@ -55,8 +61,10 @@ def times_by_rank(values: Any, factor_at: Callable[[Any], Any]) -> Any:
     return values
 
 
-def least_from_here_on(values: Any) -> Any:
-    """The running minimum from the end of each row. NaN must be last, and no sign bit set."""
+def least_from_here_on(values: AnyArray, *, signed: bool = False) -> AnyArray:
+    """The running minimum from the end of each row. NaN must be last, and a sign be declared."""
+    if isinstance(values, np.ndarray) and signed:
+        return np.fmin.accumulate(values[:, ::-1], axis=1)[:, ::-1]
     if isinstance(values, np.ndarray):
         # As integers, such numbers keep their order and NaN is the largest.
         backwards = values.view(f"u{values.itemsize}")[:, ::-1]
@@ -67,14 +75,14 @@ def least_from_here_on(values: Any) -> Any:
     return jnp.where(missing, jnp.nan, least)
 
 
-def greatest_so_far(values: Any) -> Any:
+def greatest_so_far(values: AnyArray) -> AnyArray:
     """The running maximum along each row. NaN must be last."""
     if isinstance(values, np.ndarray):
         return np.maximum.accumulate(values, axis=1, out=values)
     return jnp.where(jnp.isnan(values), jnp.nan, jax.lax.cummax(values, values.ndim - 1))
 
 
-def at_most(values: Any, cap: Any) -> Any:
+def at_most(values: AnyArray, cap: AnyArray) -> AnyArray:
     """Like `minimum`, for rows that rise."""
     if isinstance(values, np.ndarray):
         return values if (values[:, -1:] <= cap).all() else np.minimum(values, cap, out=values)

@@ -1,5 +1,6 @@
 """The one step-up rule, in NumPy and JAX alike: q_j = min over k ≥ j of share_k · n · p_k / k."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -7,7 +8,15 @@ import numpy as np
 
 from pi0jax._fdr.grid import off_zero
 from pi0jax._fdr.null_share import NullShare
-from pi0jax._fdr.ranking import at_most, least_from_here_on, ranked, times_by_rank, unranked
+from pi0jax._fdr.ranking import (
+    at_most,
+    in_order,
+    least_from_here_on,
+    ranked,
+    times_by_rank,
+    unranked,
+)
+from pi0jax._inputs.scales import Scale
 from pi0jax._math.numerics import AnyArray, namespace
 
 # Under full doubt, the share at rank j is at least max(0.97 − j / n, 0.3): nearly every test that
@@ -36,26 +45,52 @@ class StepUpRule:
 
     pfdr: bool = False
     yekutieli: bool = False
+    may_be_rounded: bool = True  # p-values computed from another scale are 0 only by underflow
 
-    def __call__(self, values: AnyArray, share: NullShare) -> AnyArray:
-        xp = namespace(values)
-        p, order = ranked(values)
+    def rates(self, p: AnyArray, share: NullShare) -> tuple[AnyArray, AnyArray]:
+        """For ranked rows, the FDR of rejecting up to each rank; and the largest q-value."""
+        xp = namespace(p)
         n, reach, pi0, doubt, limit = jax.tree.map(lambda x: x[..., None].astype(p.dtype), share)
         dependence = _harmonic_number(n) if self.yekutieli else 1
         per_share = dependence * n / reach
         if doubt is not None:
-            p, pi0 = off_zero(p), xp.maximum(pi0, _DOUBTED_AT_LEAST * doubt)
+            p = off_zero(p) if self.may_be_rounded else p
+            pi0 = xp.maximum(pi0, _DOUBTED_AT_LEAST * doubt)
         beyond = None if limit is None else p >= limit
 
         def factor_at(rank: AnyArray) -> AnyArray:
             if doubt is None or (xp is np and not (doubt * _DOUBTED_AT_FIRST > pi0).any()):
                 return pi0 * per_share / rank
-            doubted = doubt * _DOUBTED_AT_FIRST - doubt / xp.maximum(n, 1) * rank
-            return xp.maximum(doubted, pi0) * per_share / rank
+            first = doubt * _DOUBTED_AT_FIRST * per_share
+            inverse, slope = 1 / rank, doubt * per_share / xp.maximum(n, 1)
+            return xp.maximum(first * inverse - slope, pi0 * per_share * inverse)
 
         rate = times_by_rank(_given_any_rejection(p, n, reach) if self.pfdr else p, factor_at)
         if beyond is None:
-            return unranked(
-                at_most(least_from_here_on(rate), xp.minimum(pi0 * dependence, 1)), order
-            )
-        return unranked(at_most(least_from_here_on(xp.where(beyond, 1 + 0 * rate, rate)), 1), order)
+            return rate, xp.minimum(pi0 * dependence, 1)
+        return xp.where(beyond, 1 + 0 * rate, rate), xp.ones_like(pi0)
+
+    def __call__(self, values: AnyArray, share: NullShare) -> AnyArray:
+        p, order = ranked(values)
+        rate, cap = self.rates(p, share)
+        return unranked(at_most(least_from_here_on(rate), cap), order)
+
+
+@dataclass(frozen=True)
+class InLog10:
+    """The log10 of a rule's q-values, from the values on their own scale as a side column."""
+
+    rule: StepUpRule
+    scale: Scale
+
+    def __call__(self, p: AnyArray, given: AnyArray, share: NullShare) -> AnyArray:
+        xp, least = namespace(p), np.finfo(p.dtype).tiny ** 0.5
+        log_p = xp.minimum(self.scale.to_log_p(given), 0)
+        _, order = ranked(1 / (1 - log_p))  # as p, it rises from 0 to 1
+        p, log_p = in_order(p, order), in_order(log_p, order)
+        # A rate is proportional to a tiny p, so a stand-in gives the factor between them.
+        tiny = (p < least) & (log_p > -np.inf)
+        rate, cap = self.rule.rates(xp.where(tiny, least, p), share)
+        below = 0 if self.rule.pfdr else xp.where(tiny, log_p - np.log(least), 0)
+        log_q = least_from_here_on(xp.log(rate) + below, signed=True)
+        return unranked(xp.minimum(log_q, xp.log(cap)) / math.log(10), order)

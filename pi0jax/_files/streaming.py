@@ -8,14 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from pi0jax._engine.chunks import just_once
 from pi0jax._api.estimate import estimate, estimate_summary, summarize
+from pi0jax._api.result import Estimate
+from pi0jax._engine.chunks import just_once
 from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._files.reading import Part, Reader
 from pi0jax._kernels.host_sort import in_group_order
-from pi0jax._api.result import Estimate
-from pi0jax._summary.summary import Summary
 from pi0jax._kernels.threads import one_ahead
+from pi0jax._summary.summary import Summary
 
 _VALUES_PER_SUMMARY = 2**21
 

@@ -10,7 +10,11 @@ import numpy as np
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
 from pi0jax._inputs.groups import Grouped
+from pi0jax._inputs.labels import aligned
 from pi0jax._inputs.rows import Dense, Ragged, Rows
+from pi0jax._inputs.scales import Scale
+from pi0jax._inputs.types import DataSets, Labels
+from pi0jax._math.numerics import namespace
 
 
 def _depth(item: Any) -> int:
@@ -46,7 +50,7 @@ def _from_xarray(p: Any, axis: int, dim: Hashable | None) -> Dense:
     return rows
 
 
-def as_rows(p: Any, axis: int = -1, dim: Hashable | None = None) -> Rows:
+def _laid_out(p: Any, axis: int, dim: Hashable | None) -> Rows:
     """An array, a list of vectors, a dict of them, or a data frame of one data set per column."""
     if type(p) is np.ndarray and p.dtype.kind == "f" and dim is None:
         return Dense(p, axis)
@@ -60,9 +64,13 @@ def as_rows(p: Any, axis: int = -1, dim: Hashable | None = None) -> Rows:
         p = list(p)
 
     rows: Rows
-    if frames.is_frame(p):
+    if frames.is_records(p) or frames.is_frame(p):
         if axis not in (-1, 0):
             raise ValueError("a data frame holds one data set per column; transpose it for rows")
+        if frames.is_records(p):
+            rows = _labelled(frames.record_columns(p))
+            rows.restore = frames.record_restorer(p, rows.labels or ())
+            return rows
         if frames.is_one_block(p):
             rows = Dense(p.to_numpy(), 0)
             rows.labels = tuple(p.columns.tolist())
@@ -91,5 +99,49 @@ def as_rows(p: Any, axis: int = -1, dim: Hashable | None = None) -> Rows:
     return rows
 
 
-def rows_or_groups(p: Any, axis: int, dim: Hashable | None, groups: Any) -> Rows:
-    return as_rows(p, axis, dim) if groups is None else Grouped(p, groups)
+def _as_one(rows: Rows) -> Dense:
+    """All the values as one data set."""
+    if isinstance(rows, Dense):
+        array = rows.arrays[0]
+        # Reading a transposed array, such as a frame's, in its own order spares a copy.
+        order = "F" if isinstance(array, np.ndarray) and array.flags.f_contiguous else "C"
+        whole = Dense(array.reshape(-1, order=order), -1)
+        whole.restore = lambda flat: rows.restore(flat.reshape(array.shape, order=order))
+        return whole
+    whole = Dense(namespace(*rows.arrays).concatenate(rows.arrays or [np.empty(0)]), -1)
+    whole.restore = rows.in_input_form
+    return whole
+
+
+def _grouped(p: Any, axis: int | None, dim: Hashable | None, groups: Any) -> Grouped:
+    groups = aligned(groups, p, "groups")
+    if axis is None and np.ndim(p) > 1 and np.shape(groups) == np.shape(p):
+        array = as_array(p)
+        rows = Grouped(array.reshape(-1), np.ravel(groups))
+        rows.restore = lambda flat: frames.restorer(p)(flat.reshape(array.shape))
+        return rows
+    if axis not in (-1, 0, None) or (dim is not None and getattr(p, "dims", None) != (dim,)):
+        raise ValueError("with groups, p is one vector, so axis and dim do not apply")
+    return Grouped(p, groups)
+
+
+def as_rows(
+    p: DataSets,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: str = "p",
+    alternative: str = "two-sided",
+) -> Rows:
+    """The data sets that a verb's arguments describe."""
+    rows: Rows
+    if dim is not None and axis != -1:
+        raise ValueError("give axis or dim, not both")
+    if groups is not None:
+        rows = _grouped(p, axis, dim, groups)
+    elif axis is None:
+        rows = _as_one(_laid_out(p, -1, None))
+    else:
+        rows = _laid_out(p, axis, dim)
+    rows.scale = Scale(scale, alternative)
+    return rows

@@ -52,6 +52,10 @@ def is_xarray(native: Any) -> bool:
     return hasattr(native, "get_axis_num") and _comes_from(native, {"xarray"})
 
 
+def has_index(native: Any) -> bool:
+    return _comes_from(native, {"pandas", "modin", "cudf"}) and hasattr(native, "iloc")
+
+
 def _values(series: Any) -> np.ndarray:
     values = np.asarray(series.to_numpy())
     if values.dtype == object and series.null_count():
@@ -156,6 +160,32 @@ def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
         if len(names) < len(frame.columns):
             new = nw.concat([frame.drop(names), new], how="horizontal").select(frame.columns)
         return new.to_native()
+
+    return restore
+
+
+def is_records(native: Any) -> bool:
+    return isinstance(native, np.ndarray) and native.dtype.names is not None
+
+
+def record_columns(records: np.ndarray) -> dict[Hashable, np.ndarray]:
+    """The fields of a record array that are not text, by name."""
+    if records.ndim != 1:
+        raise ValueError(f"a record array must be one-dimensional, got shape {records.shape}")
+    names = records.dtype.names or ()
+    return {name: records[name] for name in names if records.dtype[name].kind not in "OSU"}
+
+
+def record_restorer(records: np.ndarray, names: Sequence[Hashable]) -> Restore:
+    """A function that replaces these fields of a copy of the record array."""
+
+    def restore(columns: Sequence[np.ndarray]) -> np.ndarray:
+        fields: dict[Any, np.ndarray] = {name: records[name] for name in records.dtype.names or ()}
+        fields.update(zip(names, columns, strict=True))
+        result = np.empty(len(records), [(name, x.dtype) for name, x in fields.items()])
+        for name, values in fields.items():
+            result[name] = values
+        return result.view(type(records))
 
     return restore
 

@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from pi0jax._kernels.host_sort import in_group_order, unranked
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array, as_traceable
 from pi0jax._inputs.rows import Uneven
+from pi0jax._kernels.host_sort import in_group_order, unranked
 from pi0jax._math.numerics import is_traced
 
 _PROBED = 2**16
@@ -103,9 +103,12 @@ class Grouped(Uneven):
         self.labels = tuple(distinct[row] for row in rows)
         self.result_order = np.array(rows, np.intp)
 
+    def span(self, begin: int, end: int) -> slice | np.ndarray:
+        """Where the input has these values of the groups end to end."""
+        return slice(begin, end) if self.order is None else self.order[begin:end]
+
     def _read(self, begin: int, end: int) -> np.ndarray:
-        where = slice(begin, end) if self.order is None else self.order[begin:end]
-        return np.asarray(np.asarray(self.arrays[0])[where], self.dtype)
+        return np.asarray(np.asarray(self.arrays[0])[self.span(begin, end)], self.dtype)
 
     def row(self, row: int) -> np.ndarray:
         return self._read(self.bounds[row], self.bounds[row + 1])

@@ -13,6 +13,7 @@ import numpy as np
 
 from pi0jax._inputs.arrays import as_traceable, working_dtype
 from pi0jax._inputs.buffers import BLOCK_VALUES, aligned_empty, empty_block
+from pi0jax._inputs.scales import Scale
 from pi0jax._kernels.threads import thread_count
 
 _BLOCK_ROWS = 2048
@@ -44,6 +45,8 @@ class Rows(abc.ABC):
         labels: a label for each entry of a result, if the input had any.
         axes: the name and the labels of each batch axis of an xarray.
         result_order: for each entry of a result its row, where the two orders differ.
+        scale: what the values are. The engine turns them into p-values as it reads them.
+        side: further columns in the same layout, which a function of the values may read.
         restore: puts an array, or a list of vectors, into the container that the input came in.
     """
 
@@ -52,6 +55,8 @@ class Rows(abc.ABC):
     labels: tuple[Hashable, ...] | None = None
     axes: Axes | None = None
     result_order: np.ndarray | None = None
+    scale: Scale = Scale()
+    side: tuple["Rows", ...] = ()
     restore: Callable[[Any], Any] = staticmethod(lambda result: result)
 
     def __len__(self) -> int:

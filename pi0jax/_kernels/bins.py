@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from pi0jax._math.linear import add_by_owner
 
@@ -93,7 +94,27 @@ class Bins:
         return len(self) <= _MOST_EDGES_COMPARED
 
 
-def count_by_comparing(values: Float[Array, "*rows n"], bins: Bins) -> Int[Array, "*rows bins"]:
+class Cut(eqx.Module):
+    """Two bins, closed on the left, whose edge is an argument of compiled code."""
+
+    at: Float[ArrayLike, ""]
+    few: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, bins: Bins) -> "Binning":
+        return cls(np.array(bins.edges[1])) if len(bins) == 2 and bins.closed == "left" else bins
+
+    def __len__(self) -> int:
+        return 2
+
+    def thresholds(self, dtype: Any) -> Array:
+        return jnp.asarray(self.at, dtype)[None]
+
+
+Binning = Bins | Cut
+
+
+def count_by_comparing(values: Float[Array, "*rows n"], bins: Binning) -> Int[Array, "*rows bins"]:
     """Counts per row, by one fused reduction with a comparison per edge.
 
     Edges share words as wide as the values, in fields just wide enough for n.

@@ -12,15 +12,19 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array, Float, Int
 
 from pi0jax._kernels import host_sort
-from pi0jax._math.numerics import on_local_cpu, stable_numerics
 from pi0jax._kernels.threads import for_each
+from pi0jax._math.numerics import on_local_cpu, stable_numerics
 
 
 def _by_numpy(function: Callable[..., np.ndarray], dtype: Any, *arrays: Array) -> Array:
+    tables = [x.ndim == arrays[0].ndim for x in arrays[1:]]
+
     # `pure_callback` copies its input on XLA's threads, and deadlocks if callbacks hold them all.
     def run(context: Any, *buffers: Any) -> None:
         out, table = (np.asarray(x).reshape(-1, x.shape[-1]) for x in buffers[:2])
-        inputs = [table, *(np.asarray(x).reshape(-1) for x in buffers[2:])]
+        # A side column is a table like the first. Any other array has a number per row.
+        shapes = (table.shape if is_table else -1 for is_table in tables)
+        inputs = [table, *map(np.reshape, map(np.asarray, buffers[2:]), shapes)]
         height = max(host_sort.SPAN // table.shape[1], 1)
 
         def fill(top: int) -> None:
@@ -64,12 +68,12 @@ def argsort(values: Float[Array, "*rows n"]) -> Int[Array, "*rows n"]:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def wholly(function: Callable[..., Any], *arrays: Array) -> Array:
+def call_on_any_device(function: Callable[..., Any], *arrays: Array) -> Array:
     """Call a function that works in NumPy and JAX alike. Its derivatives come from JAX."""
     return _on_any_device(function, function, arrays[0].dtype, *arrays)
 
 
-@wholly.defjvp
-def _wholly_jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> Any:
+@call_on_any_device.defjvp
+def _call_on_any_device_jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> Any:
     with stable_numerics():  # a rule is traced later, outside its caller
         return jax.jvp(function, primals, tangents)

@@ -9,10 +9,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
-from pi0jax._math.numerics import scatter_by_row
 from pi0jax._kernels import lanes, mosaic, planes, profile
-from pi0jax._kernels.bins import Bins, bin_index, count_by_comparing, count_indices
+from pi0jax._kernels.bins import Binning, Bins, bin_index, count_by_comparing, count_indices
 from pi0jax._kernels.lanes import SEGMENT
+from pi0jax._math.numerics import scatter_by_row
 
 # A slice of this, ORed onto a segment, turns all past its end into NaN. It beats comparing indices.
 _PAST_THE_END = np.repeat(np.array([0, 2**32 - 1], np.uint32), SEGMENT)
@@ -26,7 +26,7 @@ def _count_by_scatter(values: Float[Array, "*rows n"], bins: Bins) -> Int[Array,
 
 
 def count_rows(
-    values: Float[Array, "*rows n"], extra_bins: tuple[Bins, ...]
+    values: Float[Array, "*rows n"], extra_bins: tuple[Binning, ...]
 ) -> tuple[Int[Array, "*rows counters"], Float[Array, " *rows"]]:
     """The fields of a `Summary` for each row, on any device."""
     kernels = {
@@ -37,7 +37,10 @@ def count_rows(
         kernels["cuda"] = partial(mosaic.count_rows, encode=partial(profile.encode, in_mosaic=True))
     counters, key = lax.platform_dependent(profile.as_float32(values), **kernels)
     extra = [
-        (count_by_comparing if bins.few else _count_by_scatter)(values, bins) for bins in extra_bins
+        _count_by_scatter(values, bins)
+        if isinstance(bins, Bins) and not bins.few
+        else count_by_comparing(values, bins)
+        for bins in extra_bins
     ]
     return jnp.concatenate([counters, *extra], -1), profile.largest_value(key, values.dtype)
 
@@ -57,7 +60,8 @@ def _count_segments(
     words: UInt[Array, "n halves"],
     table: Int[Array, "3 segments"],
     totals: list[Array],
-    extra_bins: tuple[Bins, ...],
+    extra_bins: tuple[Binning, ...],
+    to_p: Callable[[Array], Array],
 ) -> list[Array]:
     """Add to the totals: each row's largest key, its profile, and its counts on the extra bins."""
     start, length, owner = table
@@ -67,6 +71,9 @@ def _count_segments(
         single = values = lax.bitcast_convert_type(tile[..., 0], jnp.float32)
     else:
         single, values = profile.narrow(tile), lax.bitcast_convert_type(tile, jnp.float64)
+    if (p := to_p(values)) is not values:
+        values = lax.optimization_barrier(p)  # or else each use would convert them again
+        single = profile.as_float32(values)
 
     def add(total: Array, where: Array, amount: Array | int) -> Array:
         return total.at[where].add(amount, mode="drop", wrap_negative_indices=False)
@@ -74,7 +81,7 @@ def _count_segments(
     counters, key = lanes.count_segments(single, profile.encode)
     result = [totals[0].at[owner].max(key), add(totals[1], owner, counters)]
     for bins, total in zip(extra_bins, totals[2:], strict=True):
-        if bins.few:
+        if not isinstance(bins, Bins) or bins.few:
             result.append(add(total, owner, count_by_comparing(values, bins)))
         else:
             index = owner[:, None] * (len(bins) + 1) + bin_index(values, bins)
@@ -87,7 +94,8 @@ def count_window(
     table_at: Callable[[Array], Int[Array, "3 segments"]],
     steps: Int[Array, ""],
     rows: int,
-    extra_bins: tuple[Bins, ...],
+    extra_bins: tuple[Binning, ...],
+    to_p: Callable[[Array], Array],
 ) -> tuple[Int[Array, "rows counters"], Float[Array, " rows"]]:
     """The fields of a `Summary` for each row, on the CPU.
 
@@ -100,7 +108,7 @@ def count_window(
     key, counters, *extra = lax.fori_loop(
         jnp.zeros_like(steps),
         steps,
-        lambda step, totals: _count_segments(words, table_at(step), totals, extra_bins),
+        lambda step, totals: _count_segments(words, table_at(step), totals, extra_bins, to_p),
         [jnp.zeros(rows, jnp.uint32), *zeros],
     )
     extra = [x.reshape(rows, -1)[:, : len(bins)] for x, bins in zip(extra, extra_bins, strict=True)]

@@ -15,8 +15,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
-from pi0jax._math.numerics import ratio
 from pi0jax._kernels.bins import Bins
+from pi0jax._math.numerics import ratio
 
 COUNTERS = 64
 ULPS_ABOVE_ONE = 16

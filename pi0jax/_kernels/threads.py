@@ -1,25 +1,64 @@
 """Run tasks on all cores."""
 
 import itertools
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
 from typing import TypeVar
 
 _MOST_CORES = 16
+_CGROUP = "/sys/fs/cgroup"
 
 T = TypeVar("T")
 
 
+def _read_numbers(*paths: str) -> list[float]:
+    return [float(word) for path in paths for word in Path(path).read_text("ascii").split()]
+
+
+@cache
+def _quota() -> float:
+    """How many cores' worth of time the control group allows, as in a container."""
+    quotas = [math.inf]
+    with suppress(OSError, ValueError):  # cgroup version 1
+        quota, period = _read_numbers(
+            *(f"{_CGROUP}/cpu/cpu.cfs_{x}_us" for x in ("quota", "period"))
+        )
+        quotas.append(quota / period if quota > 0 else math.inf)
+    own = Path("/")
+    with suppress(OSError):
+        own /= Path("/proc/self/cgroup").read_text("utf-8").rpartition("0::")[2].strip()
+    for group in (own, *own.parents):
+        with suppress(OSError, ValueError):  # "max" stands for no limit
+            quota, period = _read_numbers(f"{_CGROUP}{group}/cpu.max")
+            quotas.append(quota / period)
+    return min(quotas)
+
+
+def _limit() -> int | None:
+    """The most threads that the environment asks for."""
+    for name in ("PI0JAX_NUM_THREADS", "OMP_NUM_THREADS"):
+        setting = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP allows a list
+        if setting.isdecimal() and int(setting) > 0:
+            return int(setting)
+        if setting and name == "PI0JAX_NUM_THREADS":
+            raise ValueError(f"{name} must be a whole number from 1, got {setting!r}")
+    return None
+
+
 def core_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_CORES)
+    return math.ceil(min(cores or 1, _quota(), _limit() or _MOST_CORES))
 
 
 def thread_count() -> int:
-    return core_count() + 1  # one more hides the hand-over to XLA's threads
+    """Unless the number is limited, one more hides the hand-over to XLA's threads."""
+    return min(core_count() + 1, _limit() or _MOST_CORES + 1)
 
 
 def in_parallel(tasks: Iterable[Callable[[], T]], threads: int | None = None) -> Iterator[T]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -72,6 +72,18 @@ def first_true(mask: Array) -> Array:
     return jnp.where(mask, jnp.arange(len(mask), dtype=jnp.int32), len(mask) - 1).min()
 
 
-def normal_multiplier(level: float) -> float:
+class Confidence(NamedTuple):
+    """A level with its multiplier, so that compiled code can take any level as an argument."""
+
+    level: Any
+    multiplier: Any
+
+
+Level = float | Confidence
+
+
+def normal_multiplier(level: Level) -> Any:
     """How many standard errors to each side a normal interval of this level spans."""
+    if isinstance(level, Confidence):
+        return level.multiplier
     return NormalDist().inv_cdf((1 + level) / 2)

@@ -12,10 +12,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from pi0jax._flags import Flag
-from pi0jax._math.linear import running_sum
-from pi0jax._nulls.inflation import inflation
-from pi0jax._math.numerics import ratio
 from pi0jax._kernels.profile import EVEN_BINS, NEAR_ONE, PROFILE_BINS
+from pi0jax._math.linear import running_sum
+from pi0jax._math.numerics import ratio
+from pi0jax._nulls.inflation import inflation
 from pi0jax._summary.sample import Sample
 
 EDGES = np.array(PROFILE_BINS.edges)

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pi0jax._math.numerics import namespace
 from pi0jax._kernels import profile
-from pi0jax._kernels.bins import Bins
+from pi0jax._kernels.bins import Binning, Bins
+from pi0jax._math.numerics import is_traced, namespace
 from pi0jax._summary.sample import Marks, Sample
 
 
@@ -51,11 +51,20 @@ class Summary(eqx.Module):
                 f"cannot add summaries of shapes {self.largest.shape} and {other.largest.shape}"
             )
         xp = namespace(self.largest, other.largest)
-        return replace(
-            self,
-            counters=self.counters + other.counters,
-            largest=xp.maximum(self.largest, other.largest),
+        largest, first, second = (
+            xp.maximum(self.largest, other.largest),
+            self.counters,
+            other.counters,
         )
+        if is_traced((first, second)):
+            # The counters' type cannot grow here, so a data set that outgrows it becomes invalid.
+            largest = xp.where(self.n + other.n < 0, np.inf, largest)
+        elif (
+            xp is not np
+            and np.max(np.asarray(self.n, np.int64) + np.asarray(other.n), initial=0) >= 2**31
+        ):
+            first, second = np.asarray(first, np.int64), np.asarray(second, np.int64)
+        return replace(self, counters=first + second, largest=largest)
 
     def __radd__(self, other: int) -> "Summary":
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -71,7 +80,7 @@ class Summary(eqx.Module):
         return replace(jax.tree.map(spread, self), labels=labels)
 
 
-def counter_count(extra_bins: tuple[Bins, ...]) -> int:
+def counter_count(extra_bins: tuple[Binning, ...]) -> int:
     """The length of a row of `Summary.counters`."""
     return profile.COUNTERS + sum(map(len, extra_bins))
 
@@ -79,7 +88,7 @@ def counter_count(extra_bins: tuple[Bins, ...]) -> int:
 def as_sample(
     counters: Int[Array, " counters"],
     largest: Float[Array, ""],
-    extra_bins: tuple[Bins, ...],
+    extra_bins: tuple[Binning, ...],
     values: Float[Array, " length"] | None = None,
 ) -> Sample:
     """Unpack the summary of one data set."""

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from pi0jax._engine.cpu import in_input_precision
+from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.numerics import is_traced, ratio, safe_sqrt
 from pi0jax._math.quadrature import panel_rule
 from pi0jax.density._scale import Scale

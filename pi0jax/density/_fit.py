@@ -1,4 +1,4 @@
-"""Fit densities to many data sets, through the same driver and counts as π0."""
+"""Fit densities to many data sets, through the same engine and counts as π0."""
 
 import math
 from collections.abc import Hashable
@@ -11,18 +11,19 @@ import numpy as np
 from jaxtyping import Array
 
 from pi0jax._engine import dispatch, host, traced
-from pi0jax._engine.finish import Answer
+from pi0jax._engine.plan import Outcome, Plan
 from pi0jax._engine.validation import InvalidPValueError
-from pi0jax._estimators.base import Estimator, Fit
-from pi0jax._inputs.convert import rows_or_groups
+from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.mapped import Mapped
 from pi0jax._inputs.rows import Rows
-from pi0jax._math.numerics import is_traced
-from pi0jax._options import whole_number
-from pi0jax._math.smoothing.linear import Method
-from pi0jax._math.smoothing.methods import as_method
+from pi0jax._inputs.types import DataSets, Labels
 from pi0jax._kernels.bins import Bins
 from pi0jax._kernels.profile import NEAR_ZERO, PROFILE_BINS
+from pi0jax._math.numerics import is_traced
+from pi0jax._math.smoothing.linear import Method
+from pi0jax._math.smoothing.methods import as_method
+from pi0jax._options import whole_number
+from pi0jax._summary.rule import Rule
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft, soft_correction
 from pi0jax.density._density import Density
@@ -40,7 +41,7 @@ def _pole(sample: Sample) -> Array:
     return jnp.where(piled_up, jnp.where(below <= negligible, edges, _DEEPEST_POLE).max(), NO_POLE)
 
 
-class _Smoother(Estimator):
+class _Smoother(Rule):
     method: Method
     bins: int = eqx.field(static=True)
 
@@ -52,14 +53,14 @@ class _Smoother(Estimator):
     def workspace(self) -> int:
         return 32 * self.bins
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample) -> tuple[Array, ...]:
         counts = sample.counts(self.needs.bins[0])
         if sample.values is not None:
             # Hard counts give the value and soft ones the gradient, so that jit changes no result.
             moved = soft_correction(sample.values, self.needs.bins[0], Soft())
             counts += moved - jax.lax.stop_gradient(moved)
         heights, smoothing, converged = self.method(counts)
-        return Fit(sample.n, details=(heights, smoothing, jnp.asarray(converged), _pole(sample)))
+        return heights, smoothing, jnp.asarray(converged), _pole(sample)
 
 
 class _WithGradient(_Smoother):
@@ -92,7 +93,7 @@ def _scale(least: Any, greatest: Any, length: Any, low: Any, high: Any) -> Scale
     )
 
 
-def _fit_traced(values: Array, smoother: _Smoother, low: Any, high: Any) -> tuple[Answer, Scale]:
+def _fit_traced(values: Array, smoother: _Smoother, low: Any, high: Any) -> tuple[Outcome, Scale]:
     present = ~jnp.isnan(values)
     least = jnp.where(present, values, jnp.inf).min(-1, initial=jnp.inf)
     greatest = jnp.where(present, values, -jnp.inf).max(-1, initial=-jnp.inf)
@@ -105,23 +106,22 @@ def _fit_traced(values: Array, smoother: _Smoother, low: Any, high: Any) -> tupl
             present, per_value.to_unit(jnp.where(present, values, per_value.low)), jnp.nan
         )
 
-    poles = traced.estimate_dense(jax.lax.stop_gradient(unit(scale)), _Poles(), 0.95).details
+    poles = traced.run_dense(jax.lax.stop_gradient(unit(scale)), Plan.of(_Poles())).value
     scale = scale._replace(pole=jnp.where(jnp.isnan(poles), NO_POLE, poles))
-    return traced.estimate_dense(
-        unit(scale), _WithGradient(smoother.method, smoother.bins), 0.95
-    ), scale
+    plan = Plan.of(_WithGradient(smoother.method, smoother.bins))
+    return traced.run_dense(unit(scale), plan), scale
 
 
-class _Poles(Estimator):
+class _Poles(Rule):
     @property
     def needs(self) -> Needs:
         return Needs()
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
-        return Fit(sample.n, details=_pole(sample))
+    def __call__(self, sample: Sample) -> Array:
+        return _pole(sample)
 
 
-def _fit_on_host(rows: Rows, smoother: _Smoother, low: Any, high: Any) -> tuple[Answer, Scale]:
+def _fit_on_host(rows: Rows, smoother: _Smoother, low: Any, high: Any) -> tuple[Outcome, Scale]:
     least = greatest = np.zeros(len(rows), rows.dtype)
     count = np.zeros(len(rows))
     if low is None or high is None:
@@ -137,7 +137,7 @@ def _fit_on_host(rows: Rows, smoother: _Smoother, low: Any, high: Any) -> tuple[
     )
     scale = _scale(least, greatest, np.maximum(count - 1, 1), low, high)
 
-    def run(scale: Scale) -> Answer:
+    def run(scale: Scale) -> Outcome:
         def to_unit(values: np.ndarray, per_value: Any) -> np.ndarray:
             return Scale(*map(per_value, scale)).to_unit(values)
 
@@ -145,20 +145,18 @@ def _fit_on_host(rows: Rows, smoother: _Smoother, low: Any, high: Any) -> tuple[
             (field == unit).all() for field, unit in zip(scale, Scale.unit(), strict=True)
         )
         try:
-            return dispatch.estimate_rows(
-                rows if unchanged else Mapped(rows, to_unit), smoother, 0.95, True
-            )
+            return dispatch.run(smoother, rows if unchanged else Mapped(rows, to_unit), True)
         except InvalidPValueError as error:
             raise ValueError(
                 f"{_place(error.dataset, error.position)} lies outside the support"
             ) from None
 
-    answer = run(scale)
-    found = rows.per_row(np.asarray(answer.details[-1]))
+    outcome = run(scale)
+    found = rows.per_row(np.asarray(outcome.value[-1]))
     if (found < NO_POLE).any():
         scale = scale._replace(pole=np.where(found < NO_POLE, found, NO_POLE).astype(rows.dtype))
-        answer = run(scale)
-    return answer, dispatch.as_result(scale, rows)
+        outcome = run(scale)
+    return outcome, dispatch.as_result(scale, rows)
 
 
 def _place(dataset: Hashable, position: int) -> str:
@@ -168,13 +166,13 @@ def _place(dataset: Hashable, position: int) -> str:
 
 
 def fit(
-    x: Any,
+    x: DataSets,
     method: str | Method = "kernel",
     *,
     support: tuple[Any, Any] | None = None,
-    axis: int = -1,
+    axis: int | None = -1,
     dim: Hashable | None = None,
-    groups: Any = None,
+    groups: Labels | None = None,
     bins: int | None = None,
 ) -> Density:
     """Estimate a density whose CDF, moments and quantiles are as good as the empirical ones.
@@ -192,15 +190,15 @@ def fit(
     >>> print(fit(x, support=(0, 1)).quantile(0.5).round(2))
     0.5
     """
-    rows, (low, high) = rows_or_groups(x, axis, dim, groups), _ends(support)
+    rows, (low, high) = as_rows(x, axis, dim, groups), _ends(support)
     if bins is None:
         bins = 2 ** round(np.clip(np.log2(6 * rows.lengths.max(initial=1) ** 0.5), 8, 13))
     smoother = _Smoother(as_method(method), whole_number("bins", bins, 16, 2**14))
     if dispatch.runs_on_host(rows) and not is_traced((smoother, low, high)):
-        answer, scale = _fit_on_host(rows, smoother, low, high)
+        outcome, scale = _fit_on_host(rows, smoother, low, high)
     else:
-        answer, scale = dispatch.in_result_order(
+        outcome, scale = dispatch.in_result_order(
             traced.apply(_fit_traced, rows, smoother, low, high), rows
         )
-    heights, smoothing, converged, _ = answer.details
-    return Density(heights, scale, answer.n, smoothing, converged, rows.labels)
+    heights, smoothing, converged, _ = outcome.value
+    return Density(heights, scale, outcome.n, smoothing, converged, rows.labels)

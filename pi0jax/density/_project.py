@@ -1,6 +1,7 @@
 """The general projected estimate, and ready-made sets of functionals."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -8,14 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from pi0jax._engine.cpu import in_input_precision
+from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.smoothing.projection import nearest
 
 Functionals = Callable[[Array], Array]
 """Maps points, of shape [m] or [m, dimensions], to k functions there: [k, m]."""
 
 _MOST_FUNCTIONALS = 4096
-_nearest = eqx.filter_jit(nearest)
+_nearest = partial(call_compiled, nearest)
 
 
 def grid(support: Any, size: int = 512) -> tuple[np.ndarray, np.ndarray]:

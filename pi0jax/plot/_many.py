@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pi0jax._flags import Flag
 from pi0jax._api.replicate import Replication
 from pi0jax._api.result import Estimate
+from pi0jax._flags import Flag
 from pi0jax.plot._canvas import COLOURS, GREY, Axes, as_label, axes_or_new
 
 _MOST_LABELLED = 25

@@ -14,13 +14,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._engine import traced
-from pi0jax._engine.finish import Answer, answer_from_counts
-from pi0jax._engine.together import Together
+from pi0jax._engine.plan import Plan, from_counts
 from pi0jax._estimators.base import Estimator
-from pi0jax._fdr.null_share import share_from
+from pi0jax._estimators.estimation import Answer, Estimation, Several
+from pi0jax._fdr.null_share import NullShare
 from pi0jax._fdr.step_up import StepUpRule
-from pi0jax._math.numerics import ratio, stable_numerics
 from pi0jax._kernels.bins import Bins
+from pi0jax._math.numerics import ratio, stable_numerics
 from pi0jax.simulate._counts import draw_counts
 from pi0jax.simulate._model import Model
 
@@ -39,17 +39,23 @@ class Design(eqx.Module):
     keep_estimates: bool = eqx.field(static=True)
 
     @property
+    def rule(self) -> Several:
+        return Several(tuple(Estimation.at(self.level, method) for method in self.methods))
+
+    @property
     def bins(self) -> Bins:
-        needs = Together(self.methods).needs
-        return Bins.cut_at(edge for bins in needs.bins for edge in bins.edges)
+        needs = self.rule.needs
+        return Bins.cut_at(edge for bins in needs.all_bins for edge in bins.edges)
 
     def draws_counts(self, model: Model) -> bool:
-        needs_values = Together(self.methods).needs.values
-        return model.independent and model.has_cdf and self.fdr is None and not needs_values
+        needs_values = self.rule.needs.values
+        # A subclass's own `draw` need not follow the CDF that it inherits.
+        follows_cdf = model.has_cdf and type(model).draw.__module__.startswith("pi0jax.")
+        return model.independent and follows_cdf and self.fdr is None and not needs_values
 
     def block_size(self, model: Model, n: int) -> int:
         budget = _NUMBERS_PER_BLOCK["cpu" if jax.default_backend() == "cpu" else "accelerator"]
-        each = Together(self.methods).workspace + (0 if self.draws_counts(model) else 2 * n)
+        each = self.rule.workspace + (0 if self.draws_counts(model) else 2 * n)
         return 1 << (max(budget // each, 1).bit_length() - 1)
 
 
@@ -66,10 +72,7 @@ class FromCounts(eqx.Module):
     def __call__(self, design: Design, keys: Array) -> Outcome:
         def replicate(key: Array) -> list[Answer]:
             counts = draw_counts(key, self.n, self.chances)
-            return [
-                answer_from_counts(m, design.level, design.bins, float, counts)
-                for m in design.methods
-            ]
+            return from_counts(Plan.of(design.rule)._replace(binnings=(design.bins,)), counts).value
 
         return Outcome(jax.vmap(replicate)(keys))
 
@@ -80,12 +83,14 @@ class FromValues(eqx.Module):
 
     def __call__(self, design: Design, keys: Array) -> Outcome:
         p, null = jax.vmap(lambda key: self.model.draw(key, (self.n,)))(keys)
-        answers = traced.estimate_dense(p, Together(design.methods), design.level).details
+        answers, n, _ = traced.run_dense(p, Plan.of(design.rule))
         if design.fdr is None:
             return Outcome(answers)
 
         def discoveries(fit: Answer) -> tuple[Array, Array]:
-            rejected = StepUpRule()(p, share_from(fit)) <= design.fdr
+            rejected = (
+                StepUpRule()(p, NullShare.of(n, fit.pi0, fit.null, fit.step_up)) <= design.fdr
+            )
             false, true = (rejected & null).sum(1), (rejected & ~null).sum(1)
             return ratio(false, false + true), ratio(true, (~null).sum(1))
 

@@ -3,13 +3,12 @@
 from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 
-from pi0jax._engine.cpu import COMPILER_OPTIONS
+from pi0jax._engine.compiled import Static, call_compiled
 from pi0jax._kernels.threads import thread_count
 from pi0jax.simulate._cell import run_block
 
@@ -17,11 +16,12 @@ BLOCKS_PER_CALL = 16
 """The most blocks that a device runs in one call."""
 
 
-def _run_blocks(mesh: Any, static: Any, arrays: Any, first: jax.Array, count: jax.Array) -> Any:
+def _run_blocks(mesh: Any, arguments: Any, first: jax.Array, count: jax.Array) -> Any:
     """Device d runs the blocks first + d, first + d + devices, ..., of `count` in all."""
+    static, arrays = Static.split(arguments)
 
     def on_device(arrays: Any, first: jax.Array, count: jax.Array) -> Any:
-        run: Any = partial(run_block, *eqx.combine(arrays, static[0].unflatten(static[1])))
+        run: Any = partial(run_block, *static.filled(arrays))
         device = jax.lax.axis_index("devices")
         shapes = jax.eval_shape(run, first)
         results = jax.tree.map(lambda s: jnp.zeros((BLOCKS_PER_CALL, 1, *s.shape), s.dtype), shapes)
@@ -37,15 +37,10 @@ def _run_blocks(mesh: Any, static: Any, arrays: Any, first: jax.Array, count: ja
     return call(arrays, first, count)
 
 
-_compiled = jax.jit(_run_blocks, static_argnums=(0, 1), compiler_options=COMPILER_OPTIONS)
-
-
 def run_blocks(devices: list[Any], arguments: tuple[Any, ...], first: int, count: int) -> Any:
     """The results of `count` consecutive blocks, in order, as NumPy arrays on every process."""
     mesh = jax.sharding.Mesh(np.array(devices), ("devices",))
-    arrays, rest = eqx.partition(arguments, eqx.is_array)
-    leaves, structure = jax.tree.flatten(rest)
-    results = _compiled(mesh, (structure, tuple(leaves)), arrays, first, count)
+    results = call_compiled(_run_blocks, mesh, arguments, np.int64(first), np.int64(count))
     if jax.process_count() > 1:
         results = multihost_utils.process_allgather(results, tiled=True)
     return jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[2:])[:count], results)

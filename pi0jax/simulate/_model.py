@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from pi0jax._engine.cpu import in_input_precision
+from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.numerics import is_traced
 from pi0jax._options import check_option, real_option
 from pi0jax.simulate._special import invert
@@ -115,9 +116,8 @@ class Model(eqx.Module):
         With `return_null`, also an array that is True for the nulls.
         """
         key = jax.random.key(key) if isinstance(key, int) else key
-        p, null = eqx.filter_jit(type(self).draw)(
-            self, key, (shape,) if isinstance(shape, int) else tuple(shape)
-        )
+        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        p, null = call_compiled(type(self).draw, self, key, shape)
         return (p, null) if return_null else p
 
     def __repr__(self) -> str:

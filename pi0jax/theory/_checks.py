@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from pi0jax._engine.cpu import on_host
+from pi0jax._engine.contexts import on_host
 from pi0jax._math.numerics import stable_numerics
-from pi0jax._options import check_option
 from pi0jax._math.quadrature import graded_rule
+from pi0jax._options import check_option
 from pi0jax.theory import _scores
 from pi0jax.theory._scores import Density
 

@@ -1,5 +1,6 @@
 """The efficient score and the influence function, estimated from data."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -9,31 +10,36 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pi0jax._engine import dispatch
 from pi0jax._engine.per_value import map_values
-from pi0jax._api.estimate import OnInvalid, estimate, estimate_rows
-from pi0jax._estimators.base import Estimator, Fit, Wrapper
+from pi0jax._engine.validation import OnInvalid, should_raise
+from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._estimators.one_step import OneStep, log_likelihood, usable
 from pi0jax._estimators.softened import softened
 from pi0jax._inputs.convert import as_rows
-from pi0jax._math.numerics import namespace, ratio, safe_sqrt
+from pi0jax._inputs.types import Alternative, DataSets, Labels, PerValue, ScaleName
 from pi0jax._kernels.bins import Bins
+from pi0jax._math.numerics import namespace, ratio, safe_sqrt
+from pi0jax._summary.rule import Rule, Wrapping
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft
 
+_ANY_LEVEL = 0.95  # no interval is read here
 
-class _ScorePerBin(Wrapper):
+
+class _ScorePerBin(Wrapping, Rule):
     inner: OneStep
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
-        start, folds = self.inner.cross_fit(sample, level)
+    def __call__(self, sample: Sample) -> Float[Array, " bins"]:
+        start, folds = self.inner.cross_fit(sample, _ANY_LEVEL)
         counts = sample.counts(self.inner.grid)
         scores = jnp.zeros_like(counts)
         for fold in folds:
             theta, delta = usable(start.pi0, fold)
             score = jax.jacfwd(log_likelihood)(theta, fold.flat, 1 - fold.flat, delta)
             scores += ratio(fold.counts, counts, 1 / len(folds)) * score
-        return Fit(start.pi0, details=scores)
+        return scores
 
 
 def _look_up(values: Any, table: Any) -> Any:
@@ -47,8 +53,16 @@ def _look_up(values: Any, table: Any) -> Any:
 
 
 def estimate_score(
-    p: Any, method: Method = "one_step", *, axis: int = -1, on_invalid: OnInvalid = "raise"
-) -> Any:
+    p: DataSets,
+    method: Method = "one_step",
+    *,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
+    on_invalid: OnInvalid = "raise",
+) -> PerValue:
     """The cross-fitted kernel estimate of the efficient score at each p-value, at the pilot.
 
     `method` is a `OneStep`. The result has the form of `p`, with NaN where it is missing. A value
@@ -57,8 +71,8 @@ def estimate_score(
     estimator = as_estimator(method)
     if not isinstance(estimator, OneStep):
         raise ValueError(f"only OneStep estimates a score, got {type(estimator).__name__}")
-    rows = as_rows(p, axis)
-    table = estimate_rows(rows, _ScorePerBin(estimator), 0.95, on_invalid).details
+    rows = as_rows(p, axis, dim, groups, scale, alternative)
+    table = dispatch.run(_ScorePerBin(estimator), rows, should_raise(on_invalid)).value
     return map_values(_look_up, rows, table)
 
 
@@ -76,34 +90,34 @@ class Influence(eqx.Module):
     standard_error: Float[Array, " *batch"]
 
 
-class _Gradient(Wrapper):
+class _Gradient(Wrapping, Rule):
     inner: Estimator
-
-    @property
-    def bins(self) -> Bins:
-        first, *others = self.inner.needs.bins
-        return Bins.cut_at(e for bins in (first, *others) for e in bins.edges) if others else first
+    bins: Bins = eqx.field(static=True)
 
     @property
     def needs(self) -> Needs:
         return Needs((self.bins,))
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample) -> tuple[Float[Array, " bins"], Float[Array, ""]]:
         def pi0(counts: Array) -> Array:
             changed = replace(Sample.from_counts(counts, self.bins), marks=sample.marks)
-            return self.inner(changed, level).pi0
+            return self.inner(changed, _ANY_LEVEL).pi0
 
         counts, n = sample.counts(self.bins), sample.n
-        value, gradient = jax.value_and_grad(pi0)(counts)
+        gradient = jax.grad(pi0)(counts)
         influence = n * gradient - counts @ gradient
-        return Fit(value, details=(influence, ratio(safe_sqrt(counts @ influence**2), n)))
+        return influence, ratio(safe_sqrt(counts @ influence**2), n)
 
 
 def empirical_influence(
-    p: Any,
+    p: DataSets,
     method: Method = "auto",
     *,
-    axis: int = -1,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
     temperature: float = 1.0,
     on_invalid: OnInvalid = "raise",
 ) -> Influence:
@@ -115,6 +129,8 @@ def empirical_influence(
     estimator = softened(as_estimator(method), Soft(temperature=temperature), from_values=False)
     if estimator.needs.values:
         raise ValueError("the influence function needs a method that works from counts")
-    gradient = _Gradient(estimator)
-    details = estimate(p, gradient, axis=axis, on_invalid=on_invalid).details
-    return Influence(np.array(gradient.bins.edges), *details)
+    first, *others = estimator.needs.all_bins
+    bins = Bins.cut_at(edge for b in (first, *others) for edge in b.edges) if others else first
+    rows = as_rows(p, axis, dim, groups, scale, alternative)
+    outcome = dispatch.run(_Gradient(estimator, bins), rows, should_raise(on_invalid))
+    return Influence(np.array(bins.edges), *outcome.value)

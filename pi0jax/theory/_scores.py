@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from pi0jax._engine.cpu import in_input_precision
+from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.numerics import ratio
 from pi0jax._math.quadrature import graded_rule
 

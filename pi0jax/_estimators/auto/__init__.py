@@ -9,11 +9,11 @@ from jaxtyping import Array, Float
 from pi0jax._estimators.auto import average, doubts, tails
 from pi0jax._estimators.auto.tails import Spread
 from pi0jax._estimators.base import Estimator, Fit
+from pi0jax._kernels.profile import PROFILE_BINS
+from pi0jax._math.numerics import Level, normal_multiplier, ramp
 from pi0jax._nulls.declared import Null, StepUp
 from pi0jax._nulls.normal import log_density
-from pi0jax._math.numerics import normal_multiplier, ramp
 from pi0jax._summary.diagnosis import EDGES, Diagnosis, diagnose, in_even_bins, within
-from pi0jax._kernels.profile import PROFILE_BINS
 from pi0jax._summary.sample import Needs, Sample
 
 # At this many values the estimate is pulled halfway to 1. A weak signal is pulled harder, which
@@ -90,9 +90,9 @@ class Auto(Estimator):
             raise ValueError("auto needs counts in at least 2 bins")
         return Auto(any_bins=True, exact_null=self.exact_null)
 
-    def __call__(self, sample: Sample, level: float) -> Fit:
+    def __call__(self, sample: Sample, level: Level) -> Fit:
         found, n, z = diagnose(sample), jnp.maximum(sample.n, 1), normal_multiplier(level)
-        resolved = any(bins.nearly_refines(PROFILE_BINS) for bins in sample.binnings)
+        resolved = sample.given_bins.nearly_refines(PROFILE_BINS)
         smooth = _averaged(found, n, resolved)
         reach, counts = _own_range(sample, found)
         last_start = jnp.where(reach < 1, 0.8 * reach, 0.5)

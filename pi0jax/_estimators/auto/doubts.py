@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pi0jax._math.numerics import ramp
 from pi0jax._nulls.normal import LogDensity, fit_normal_null
 from pi0jax._nulls.scores import upper_scores, upper_tails
-from pi0jax._math.numerics import ramp
 
 _WEAK_SHIFTS = np.geomspace(0.25, 1, 16)
 _SHAPE_ERROR = 0.003  # real nulls are not quite normal, however many there are

@@ -9,6 +9,7 @@ import numpy as np
 
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
+from pi0jax._inputs.labels import aligned
 from pi0jax._math.numerics import namespace
 
 
@@ -41,6 +42,7 @@ def empirical_pvalues(
     """
     restore = frames.restorer(observed)
     if frames.is_frame(permuted):
+        permuted = permuted if pooled else aligned(permuted, observed, "permuted")
         permuted = np.column_stack(list(frames.frame_columns(permuted).values()))
     observed, permuted = as_array(observed, "observed"), as_array(permuted, "permuted")
     xp, batch = namespace(observed, permuted), observed.shape[:-1]

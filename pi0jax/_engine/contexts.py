@@ -1,5 +1,6 @@
-"""Run compiled code on the CPU's cores, eagerly and in float64, whatever surrounds the call."""
+"""Run code on the CPU's cores, eagerly and in float64, whatever surrounds the call."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial, wraps
@@ -9,18 +10,31 @@ import jax
 import jax.extend
 import numpy as np
 
-from pi0jax._math.numerics import stable_numerics
+from pi0jax._engine import internals
 from pi0jax._kernels.threads import in_parallel
-
-_WORTH_A_COMPILATION = 2**16  # values
-# Our threads each take whole blocks, which is faster than XLA splitting every loop among its own.
-COMPILER_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_multi_thread_eigen": False,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-}
+from pi0jax._math.numerics import stable_numerics
 
 T = TypeVar("T")
+
+_lost_its_threads = False
+
+
+def _note_fork() -> None:
+    global _lost_its_threads
+    _lost_its_threads = internals.has_started() or host_device.cache_info().currsize > 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def refuse_after_fork() -> None:
+    """A forked child has none of XLA's threads, and would wait for them forever."""
+    if _lost_its_threads:
+        raise RuntimeError(
+            "pi0jax cannot run in a process that was forked after JAX had started. Use "
+            'multiprocessing.get_context("spawn"), or pass all the data sets in one call.'
+        )
 
 
 @cache
@@ -35,6 +49,7 @@ def host_device() -> Any:
 @contextmanager
 def on_host() -> Iterator[None]:
     """Leave any trace of the user's, and allow 64 bits, in this thread only."""
+    refuse_after_fork()
     with (
         jax.core.eval_context(),
         jax.enable_x64(True),
@@ -44,7 +59,7 @@ def on_host() -> Iterator[None]:
         yield
 
 
-def _under_trace() -> bool:
+def under_trace() -> bool:
     with jax.core.eval_context():
         outside = jax.extend.core.get_opaque_trace_state()
     return jax.extend.core.get_opaque_trace_state() != outside
@@ -58,32 +73,12 @@ def in_input_precision(function: Callable[..., Any]) -> Callable[..., Any]:
         given_jax = any(isinstance(x, jax.Array) for x in jax.tree.leaves((args, kwargs)))
         with stable_numerics():
             # A function argument may close over a tracer, which the leaves do not show.
-            if given_jax or _under_trace():
+            if given_jax or under_trace():
                 return function(*args, **kwargs)
             with on_host():
                 return jax.tree.map(lambda x: np.array(x)[()], function(*args, **kwargs))
 
     return call
-
-
-def cpu_jit(function: Callable[..., Any], *, optimized: bool = True, **options: Any) -> Any:
-    """`jax.jit` for calls under `on_host`. Unless optimized, it compiles in half the time."""
-
-    @wraps(function)
-    def traced(*args: Any) -> Any:
-        with stable_numerics():
-            return function(*args)
-
-    effort = {} if optimized else {"xla_backend_optimization_level": 0}
-    return jax.jit(traced, compiler_options=COMPILER_OPTIONS | effort, **options)
-
-
-def padded_width(length: int, rows: int) -> int:
-    """A power of two, to spare compilations; or a finer step where the waste would cost more."""
-    step = 1 << max(length - 1, 255).bit_length()
-    if length * rows >= _WORTH_A_COMPILATION:
-        step //= 16
-    return max(-(-length // step), 1) * step
 
 
 def run_all(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:

@@ -1,0 +1,136 @@
+"""q-values and local false discovery rates."""
+
+import copy
+from collections.abc import Hashable
+
+import jax
+import numpy as np
+
+from pi0jax._api.estimate import estimate_rows
+from pi0jax._api.result import Estimate
+from pi0jax._engine import dispatch
+from pi0jax._engine.per_value import map_values
+from pi0jax._engine.validation import OnInvalid, should_raise
+from pi0jax._estimators.base import Estimator
+from pi0jax._estimators.names import Method
+from pi0jax._fdr.local import LocalRule
+from pi0jax._fdr.null_share import NullShare
+from pi0jax._fdr.step_up import InLog10, StepUpRule
+from pi0jax._inputs.convert import as_rows
+from pi0jax._inputs.labels import in_order_of, per_data_set
+from pi0jax._inputs.rows import Rows
+from pi0jax._inputs.types import Alternative, DataSets, Labels, PerDataSet, PerValue, ScaleName
+from pi0jax._kernels import profile
+from pi0jax._math.numerics import AnyArray, is_traced, namespace
+from pi0jax._nulls.declared import Null
+from pi0jax._options import check_option
+from pi0jax._summary.soft import Soft
+
+Share = Method | Estimate | PerDataSet
+
+
+def _null_share(
+    rows: Rows, pi0: Share, on_invalid: OnInvalid, differentiable: bool | Soft
+) -> NullShare:
+    """Resolve the `pi0` argument."""
+    if isinstance(pi0, str | Estimator | type):
+        fit = estimate_rows(rows, pi0, 0.95, on_invalid, differentiable)  # type: ignore[arg-type]
+        return NullShare.of(fit.n, fit.pi0, fit.null, fit.step_up)
+    counters, largest = dispatch.summarize(rows, (), should_raise(on_invalid), constant=True)
+    n = profile.total(counters)
+    if isinstance(pi0, Estimate):
+        labels, axes = pi0.labels, pi0.axes
+        share = jax.tree.map(
+            lambda x: in_order_of(rows, namespace(x).asarray(x), labels, axes, "pi0"),
+            NullShare.of(None, pi0.pi0, pi0.null, pi0.step_up),
+        )
+    else:
+        given = per_data_set(pi0, rows, "pi0")
+        if not is_traced(given) and (np.any(np.less(given, 0)) or np.any(np.greater(given, 1))):
+            raise ValueError(f"pi0 must be between 0 and 1, got {pi0}")
+        share = NullShare.of(n, given, Null(reach=np.ones(rows.shape)), None)
+    return share._replace(n=n, pi0=namespace(share.pi0, n).where(largest > 1, np.nan, share.pi0))
+
+
+def _among_more_tests(share: NullShare, tests: AnyArray, pi0: Share) -> NullShare:
+    if isinstance(pi0, str | Estimator) and share.doubt is None:
+        raise ValueError('this method needs all the p-values; with n_tests, use "auto" or a number')
+    if not is_traced((share, tests)) and not np.all(np.greater_equal(tests, share.n)):
+        raise ValueError("n_tests must be at least the number of p-values in each data set")
+    xp, nulls = namespace(*share, tests), share.pi0
+    if isinstance(pi0, str | Estimator | Estimate):
+        # The values that were kept cannot tell how many of the others were null.
+        nulls = xp.where(tests > share.n, 0 * nulls + 1, nulls)
+    return share._replace(n=tests, reach=xp.ones_like(nulls), pi0=nulls)
+
+
+def qvalues(
+    p: DataSets,
+    pi0: Share = "auto",
+    *,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
+    pfdr: bool = False,
+    yekutieli: bool = False,
+    n_tests: PerDataSet | None = None,
+    log10: bool = False,
+    on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
+) -> PerValue:
+    """The least false discovery rate at which each test is rejected (Storey, 2002).
+
+    Args:
+        p: as for `estimate`, whose other arguments apply too.
+        pi0: a method, an `Estimate`, a number, or one per data set, matched by label. 1 gives
+            Benjamini–Hochberg, and so does 0, which would otherwise reject everything. `auto` and
+            its estimates are guarded against messy data; all else gives the published formula.
+        pfdr: use the positive FDR, which is conditional on some rejection.
+        yekutieli: multiply by 1 + 1/2 + ... + 1/n. With `pi0=1` it holds under any dependence.
+        n_tests: how many tests there were, if only the smallest p-values were kept.
+        log10: give log10 of the q-values, which is exact far below 1e-308.
+
+    Returns:
+        q-values in the form of `p`, with NaN where it is missing.
+
+    >>> print(qvalues([0.01, 0.04, np.nan, 0.03], pi0=1))
+    [0.03 0.04  nan 0.04]
+    """
+    rows = as_rows(p, axis, dim, groups, scale, alternative)
+    share = _null_share(rows, pi0, on_invalid, differentiable)
+    if n_tests is not None:
+        share = _among_more_tests(share, per_data_set(n_tests, rows, "n_tests"), pi0)
+    rule = StepUpRule(bool(pfdr), bool(yekutieli), scale == "p")
+    if not log10:
+        return map_values(rule, rows, share, by_callback=True)
+    rows.side = (copy.copy(rows),)  # the values as given, whose order outlasts an underflow of p
+    return map_values(InLog10(rule, rows.scale), rows, share)
+
+
+def local_fdr(
+    p: DataSets,
+    pi0: Share = "auto",
+    *,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
+    adjust: float = 1.5,
+    on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
+) -> PerValue:
+    """The chance that each test is null, given its p-value: π0 over the density of the p-values.
+
+    The density is a kernel estimate on the probit scale, whose bandwidth `adjust` scales. With a
+    named method or a number it is qvalue's; the default's stays calibrated beside strong effects.
+    The result is at most 1 and never falls as p rises. It has the form of `p`. The other arguments
+    are those of `qvalues`.
+    """
+    check_option("adjust", adjust, lambda a: a > 0, "positive")
+    rows = as_rows(p, axis, dim, groups, scale, alternative)
+    share = _null_share(rows, pi0, on_invalid, differentiable)
+    adjusts = namespace(adjust).broadcast_to(adjust, rows.shape)
+    return map_values(LocalRule(scale == "p"), rows, share, adjusts)

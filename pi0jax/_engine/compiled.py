@@ -1,0 +1,132 @@
+"""The one place that compiles.
+
+The arrays among a function's arguments are the arguments of its program. All other leaves are
+static. A program is looked for in memory, then on disk, and only then compiled.
+"""
+
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from pi0jax._engine import cache, identity, internals
+from pi0jax._engine.contexts import refuse_after_fork, under_trace
+from pi0jax._math.numerics import stable_numerics
+
+# A program holds up to 500 memory mappings, and Linux allows a process 65,530.
+_MOST_IN_MEMORY = 64
+# Our threads each take whole blocks, which is faster than XLA splitting every loop among its own.
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+# These call code that is set up only while a program is lowered, so a stored one would crash.
+_OUTSIDE_CALL = re.compile(r"custom_call @(?!mhlo\.|Sharding\b)")
+
+Program = Callable[..., Any]
+_ARRAYS = (np.ndarray, np.generic, jax.Array)
+
+
+class Static(NamedTuple):
+    """A pytree without its arrays. Each other leaf is kept with its type, as 1 == 1.0 == True."""
+
+    structure: Any
+    leaves: tuple[tuple[type, Hashable] | None, ...]
+
+    @classmethod
+    def split(cls, tree: Any) -> tuple["Static", list[Any]]:
+        leaves, structure = jax.tree.flatten(tree)
+        others = tuple(None if isinstance(x, _ARRAYS) else (type(x), x) for x in leaves)
+        return cls(structure, others), [x for x in leaves if isinstance(x, _ARRAYS)]
+
+    def filled(self, arrays: Sequence[Any]) -> Any:
+        given = iter(arrays)
+        return self.structure.unflatten([next(given) if x is None else x[1] for x in self.leaves])
+
+
+class _Slot:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.program: Program | None = None
+
+
+_slots: OrderedDict[Hashable, _Slot] = OrderedDict()
+_slots_lock = threading.Lock()
+
+
+def _remembered(key: Hashable, make: Callable[[], Program]) -> Program:
+    """Threads that need the same program wait for the first of them to make it."""
+    refuse_after_fork()
+    with _slots_lock:
+        slot = _slots.pop(key, None) or _Slot()
+        _slots[key] = slot
+        if len(_slots) > _MOST_IN_MEMORY:
+            _slots.popitem(last=False)
+    with slot.lock:
+        slot.program = slot.program or make()
+        return slot.program
+
+
+def _jitted(function: Program, static: Static, platform: str | None) -> Any:
+    def traced(*arrays: jax.Array) -> Any:
+        with stable_numerics():
+            return function(*static.filled(arrays))
+
+    traced.__name__ = function.__name__
+    return jax.jit(traced, compiler_options=_CPU_OPTIONS if platform == "cpu" else None)
+
+
+def _executable(function: Program, static: Static, arrays: list[Any], device: Any) -> Program:
+    key = None
+    with suppress(identity.ForeignError):
+        key = identity.spelled_out((function, static.filled(arrays))) + identity.environment(device)
+    if key and (stored := cache.load(key, device)):
+        return stored
+    with internals.embedding_constants(), jax.default_device(device):
+        lowered = _jitted(function, static, device.platform).lower(*arrays)
+        executable = lowered.compile()
+    if key and not _OUTSIDE_CALL.search(lowered.as_text()):
+        cache.save(key, executable)
+    return executable
+
+
+def _lone_device(static: Static, arrays: list[Any]) -> Any:
+    """Where a call will run, or None if JAX must work that out."""
+    if not jax.sharding.get_abstract_mesh().empty or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+        return None
+    if any(leaf and leaf[0] is jax.sharding.Mesh for leaf in static.leaves):
+        return None
+    shardings = {x.sharding for x in arrays if isinstance(x, jax.Array)}
+    if not shardings:
+        device = jax.config.jax_default_device  # type: ignore[attr-defined]
+        return device if isinstance(device, jax.Device) else jax.local_devices(backend=device)[0]
+    sharding, *others = shardings
+    if others or not isinstance(sharding, jax.sharding.SingleDeviceSharding):
+        return None
+    return next(iter(sharding.device_set))
+
+
+def program(function: Program, static: Static, arrays: list[Any], device: Any) -> Program:
+    """The function as an executable for this device, which takes arrays like these."""
+    types = tuple((x.shape, x.dtype, getattr(x, "weak_type", False)) for x in arrays)
+    settings = jax.config.jax_enable_x64, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
+    make = partial(_executable, function, static, arrays, device)
+    return _remembered((function, static, types, device, settings), make)
+
+
+def call_compiled(function: Program, *arguments: Any) -> Any:
+    """`function(*arguments)`, compiled. Under a transformation, it joins the caller's program."""
+    static, arrays = Static.split(arguments)
+    if under_trace() or any(isinstance(x, jax.core.Tracer) for x in arrays):
+        return _remembered((function, static), partial(_jitted, function, static, None))(*arrays)
+    if device := _lone_device(static, arrays):
+        return program(function, static, arrays, device)(*arrays)
+    key = (function, static, tuple((x.shape, x.dtype) for x in arrays))
+    return _remembered(key, partial(_jitted, function, static, jax.default_backend()))(*arrays)

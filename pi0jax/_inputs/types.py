@@ -1,0 +1,29 @@
+"""Names for what the verbs take and give."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, Literal, Protocol, TypeAlias
+
+from jaxtyping import ArrayLike
+
+
+class Table(Protocol):
+    """A pandas, Polars or Arrow frame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+DataSets: TypeAlias = ArrayLike | Iterable[Any] | Mapping[Any, Any] | Table
+"""An array, a series, a list or dict of vectors, a frame, a record array or an xarray."""
+
+PerValue: TypeAlias = Any
+"""A number for each value, in whichever of those forms the input had."""
+
+Labels: TypeAlias = ArrayLike | Iterable[Hashable]
+"""A label for each value."""
+
+PerDataSet: TypeAlias = ArrayLike | Iterable[float] | Mapping[Any, float]
+"""One number, or one for each data set: by label if both sides have labels, or else in order."""
+
+ScaleName: TypeAlias = Literal["p", "z", "chi2", "ln", "log10", "-log10"]
+Alternative: TypeAlias = Literal["two-sided", "less", "greater"]
