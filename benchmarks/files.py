@@ -36,6 +36,7 @@ _PANDAS = {
     "parquet": "pd.read_parquet({path!r}, columns=['gene', 'p'])",
     "tsv.gz": "pd.read_csv({path!r}, sep='\\t', usecols=['gene', 'p'])",
 }
+# The peer adds no local FDR, as its cost for that is quadratic.
 _PEER_TOGETHER = {
     "estimate": """
 import pandas as pd, py_qvalue
@@ -44,10 +45,10 @@ open({out!r}, "w").write(str(py_qvalue.pi0est(p.to_numpy())["pi0"]))""",
     "qvalues": """
 import os, pandas as pd, py_qvalue
 tables = [pd.read_csv(path, sep="\\t") for path in {paths!r}]
-result, done = py_qvalue.qvalue(pd.concat([t.P for t in tables]).to_numpy(), lfdr_out=True), 0
+result, done = py_qvalue.qvalue(pd.concat([t.P for t in tables]).to_numpy(), lfdr_out=False), 0
 for path, t in zip({paths!r}, tables):
     rows = slice(done, done := done + len(t))
-    t = t.assign(q=result["qvalues"][rows], lfdr=result["lfdr"][rows])
+    t = t.assign(q=result["qvalues"][rows])
     t.to_csv(os.path.join({out!r}, os.path.basename(path)), sep="\\t", index=False)""",
 }
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import pi0jax
-from pi0jax._driver.chunks import just_once
 from pi0jax._estimators.names import as_estimator
 from pi0jax._files.problem import FileProblem
 from pi0jax._files.records import Record
@@ -38,17 +37,14 @@ def checked_settings(method: str, level: float = 0.95, n_tests: int | None = Non
 
 def fit_values(p: np.ndarray, groups: np.ndarray | None, settings: Settings) -> pi0jax.Estimate:
     """The result has an entry for each number in `groups`, in rising order."""
-    with just_once():
-        if groups is None:
-            return pi0jax.estimate(p, settings.estimator, level=settings.level, on_invalid="flag")
-        return pi0jax.estimate_groups(
-            p, groups, settings.estimator, level=settings.level, on_invalid="flag"
-        )
+    method, level = settings.estimator, settings.level
+    if groups is None:
+        return pi0jax.estimate(p, method, level=level, on_invalid="flag")
+    return pi0jax.estimate_groups(p, groups, method, level=level, on_invalid="flag")
 
 
 def fit_summary(summary: pi0jax.Summary, settings: Settings) -> pi0jax.Estimate:
-    with just_once():
-        return pi0jax.estimate_summary(summary, settings.estimator, level=settings.level)
+    return pi0jax.estimate_summary(summary, settings.estimator, level=settings.level)
 
 
 def check_test_count(n: np.ndarray, n_tests: int | None) -> None:

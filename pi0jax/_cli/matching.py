@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from pi0jax._api.replicate import Numbered
 from pi0jax._cli.console import remark
 from pi0jax._cli.files import FileRun
 from pi0jax._cli.gathering import Gathered, gather, rows_of_data_sets
@@ -15,7 +16,6 @@ from pi0jax._files.problem import FileProblem
 from pi0jax._files.request import Condition, Request
 from pi0jax._files.study import Study
 from pi0jax._files.tools import Tool, recognise
-from pi0jax._replicate import Numbered
 
 Studies = dict[Hashable, Numbered]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from pi0jax._api.text_table import format_table
 from pi0jax._cli.options import Format
 from pi0jax._files.compression import compressing, split_ending
 from pi0jax._files.records import Record, as_csv, json_items
 from pi0jax._files.writing import atomic_output
-from pi0jax._text_table import format_table
 
 _RECORDS_AT_ONCE = 2**14
 _FORMATS = {"csv": Format.csv, "tsv": Format.csv, "json": Format.json}

@@ -7,8 +7,8 @@ from pi0jax._cli import options
 from pi0jax._cli.console import remark
 
 if TYPE_CHECKING:
+    from pi0jax._api.replicate import Replication
     from pi0jax._files.request import Request
-    from pi0jax._replicate import Replication
 
 
 def _tell(result: "Replication") -> None:
@@ -55,11 +55,11 @@ def command(
 
     A study is a file, a group or a column.
     """
+    from pi0jax._api.replicate import check_fdr, replicate_numbered
     from pi0jax._cli.files import FileRun, check_output
     from pi0jax._cli.fitting import checked_settings
     from pi0jax._cli.matching import read_studies
     from pi0jax._cli.records import check_text_output, write_records
-    from pi0jax._replicate import check_fdr, replicate_numbered
 
     estimator = checked_settings(method, level).estimator
     check_fdr(fdr)

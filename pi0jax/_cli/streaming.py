@@ -18,7 +18,7 @@ from pi0jax._cli.fitting import (
 )
 from pi0jax._cli.gathering import Gathered, as_p_values, blocks_of_groups, gather, joined
 from pi0jax._files.study import Study
-from pi0jax._threads import one_ahead
+from pi0jax._kernels.threads import one_ahead
 
 _VALUES_PER_SUMMARY = 2**21
 _DATA_SETS_TO_COMPILE_FOR = 100

@@ -18,7 +18,7 @@ from pi0jax._files.records import csv_lines
 from pi0jax._files.table import Table
 from pi0jax._files.text import TEXT, Chunk, Parsed, TextTable
 from pi0jax._files.vcf import FORMAT, VcfTable
-from pi0jax._threads import in_parallel
+from pi0jax._kernels.threads import in_parallel
 
 _MISSING = "NA"
 

@@ -17,7 +17,7 @@ from pi0jax._files.problem import FileProblem
 from pi0jax._files.splitting import LONGEST_LINE, MOST_LINES_IN_A_CELL
 from pi0jax._files.table import Batch, Table
 from pi0jax._files.tools import names_by_shape
-from pi0jax._threads import in_parallel
+from pi0jax._kernels.threads import in_parallel
 
 CHUNK_BYTES = 2**22
 _LINES_SEARCHED = 2000

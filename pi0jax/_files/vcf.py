@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pi0jax._files import cells
 from pi0jax._files.table import Batch, Table
 from pi0jax._files.text import LABELS, TEXT, Chunk, TextTable, column_types
-from pi0jax._threads import in_parallel
+from pi0jax._kernels.threads import in_parallel
 
 FORMAT = 8  # the studies follow this column
 

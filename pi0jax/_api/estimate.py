@@ -1,0 +1,114 @@
+"""Estimate π0 from the values."""
+
+from collections.abc import Hashable
+
+import jax
+
+from pi0jax._api.result import Estimate
+from pi0jax._engine import dispatch
+from pi0jax._engine.plan import Outcome
+from pi0jax._engine.validation import OnInvalid, should_raise
+from pi0jax._estimators.estimation import Estimation
+from pi0jax._estimators.names import Method, as_estimator, method_name
+from pi0jax._estimators.softened import softened
+from pi0jax._inputs.convert import as_rows
+from pi0jax._inputs.rows import Rows
+from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
+from pi0jax._summary.soft import Soft
+from pi0jax._summary.summary import Summary
+
+
+def checked_level(level: float) -> float:
+    if isinstance(level, jax.core.Tracer):
+        raise TypeError("level must be a Python number; under jax.jit, mark it as static")
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, as in 0.95, got {level}")
+    return float(level)
+
+
+def estimation(
+    method: Method, level: float, differentiable: bool | Soft = False, *, from_values: bool = True
+) -> Estimation:
+    estimator = softened(as_estimator(method), differentiable, from_values=from_values)
+    return Estimation.at(checked_level(level), estimator)
+
+
+def as_estimate(outcome: Outcome, method: Method, level: float, source: Rows | Summary) -> Estimate:
+    return Estimate(
+        **{**outcome.value._asdict(), "n": outcome.n, "flags": outcome.flags},
+        method=method_name(method),
+        level=float(level),
+        labels=source.labels,
+        axes=source.axes,
+    )
+
+
+def estimate_rows(
+    rows: Rows,
+    method: Method,
+    level: float,
+    on_invalid: OnInvalid,
+    differentiable: bool | Soft = False,
+) -> Estimate:
+    rule = estimation(method, level, differentiable)
+    return as_estimate(dispatch.run(rule, rows, should_raise(on_invalid)), method, level, rows)
+
+
+def estimate(
+    p: DataSets,
+    method: Method = "auto",
+    *,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
+    level: float = 0.95,
+    on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
+) -> Estimate:
+    """Estimate π0, the share of true null hypotheses, for each data set in `p`.
+
+    Args:
+        p: a NumPy or JAX array with p-values along `axis`, a list of vectors of any lengths, a
+            dict of them, or a data frame with one data set per column. NaN is missing.
+        method: a name in `pi0jax.METHODS`, or an estimator with your own options.
+        axis: the axis of an array that runs over the p-values of one data set. With None,
+            all the values are one data set.
+        dim: the same by name, for an xarray `DataArray`.
+        groups: a label for each value of a vector `p`, which makes one data set per label. Results
+            are sorted by label. Under `jit`, the labels may not be traced.
+        scale: what the values are: "p"; "z"; "chi2", on one degree of freedom; or the logs of
+            p-values, "-log10", "log10" and "ln".
+        alternative: for z-scores, "two-sided", "less" or "greater", as in SciPy.
+        level: the confidence of `lower` and `upper`.
+        on_invalid: "raise" stops at a value outside [0, 1]. "flag" gives that data set NaN and
+            `Flag.INVALID`, which is also what happens under `jit` and `vmap`.
+        differentiable: smooth the bins and choices, so that gradients reach `p` and the method's
+            continuous options. A `Soft` sets how much.
+
+    Returns:
+        One entry per data set, as NumPy arrays for NumPy input and JAX arrays for JAX input.
+
+    >>> p = np.concatenate([np.linspace(0, 1, 800), np.full(200, 1e-4)])
+    >>> print(estimate(p, "storey").pi0)
+    0.8
+    """
+    rows = as_rows(p, axis, dim, groups, scale, alternative)
+    return estimate_rows(rows, method, level, on_invalid, differentiable)
+
+
+def estimate_groups(
+    p: DataSets,
+    groups: Labels,
+    method: Method = "auto",
+    *,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
+    level: float = 0.95,
+    on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
+) -> Estimate:
+    """`estimate` with `groups`: π0 for each group of a long table."""
+    rows = as_rows(p, -1, None, groups, scale, alternative)
+    return estimate_rows(rows, method, level, on_invalid, differentiable)

@@ -1,1 +1,0 @@
-"""Runs an estimator over rows: padding, chunking, threads, dtypes and devices."""

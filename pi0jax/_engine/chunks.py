@@ -1,0 +1,70 @@
+"""Cut host arrays into chunks, and pad those to a few shapes, so that few programs serve all."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.contexts import run_all
+from pi0jax._inputs.buffers import aligned_empty
+
+_WORTH_A_COMPILATION = 2**16  # values
+_WORKSPACE_PER_CALL = 2**20
+_FEW_ROWS, _MANY_ROWS = 4, 512
+
+
+def padded_width(length: int, rows: int) -> int:
+    """A power of two, to spare compilations; or a finer step where the waste would cost more."""
+    step = 1 << max(length - 1, 255).bit_length()
+    if length * rows >= _WORTH_A_COMPILATION:
+        step //= 16
+    return max(-(-length // step), 1) * step
+
+
+def chunk_height(rows: int, workspace: int) -> int:
+    height = _FEW_ROWS if rows <= 8 * _FEW_ROWS else _MANY_ROWS
+    return min(height, max(_WORKSPACE_PER_CALL // workspace, 1))
+
+
+def padded(array: np.ndarray, *shape: int) -> np.ndarray:
+    """The array with its first axes grown to `shape`: by NaN within a row, and by rows of 0."""
+    if array.shape[: len(shape)] == shape:
+        return array
+    result = aligned_empty(shape + array.shape[len(shape) :], array.dtype)
+    result[tuple(map(slice, array.shape))], result[len(array) :] = array, 0
+    if len(shape) > 1:
+        result[: len(array), array.shape[1] :] = np.nan
+    return result
+
+
+def concatenate(parts: Sequence[Any]) -> Any:
+    """Join pytrees of NumPy arrays along their first axis."""
+    if len(parts) == 1:
+        return parts[0]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+
+def _each_row(function: Callable[..., Any], shared: Any, *arrays: jax.Array) -> Any:
+    return jax.vmap(partial(function, shared))(*arrays)
+
+
+def run_chunk(
+    function: Callable[..., Any], shared: Any, height: int, arrays: Sequence[np.ndarray]
+) -> Any:
+    """`function(shared, *row)` for at most `height` rows. To be called under `on_host`."""
+    result = call_compiled(_each_row, function, shared, *(padded(x, height) for x in arrays))
+    return jax.tree.map(lambda x: np.array(x)[: len(arrays[0])], result)
+
+
+def map_rows(
+    function: Callable[..., Any], shared: Any, arrays: Sequence[np.ndarray], workspace: int
+) -> Any:
+    """`function(shared, *row)` for each row of the arrays, on all cores."""
+    count = len(arrays[0])
+    height = chunk_height(count, workspace)
+    chunks = ([x[top : top + height] for x in arrays] for top in range(0, max(count, 1), height))
+    tasks = (partial(run_chunk, function, shared, height, chunk) for chunk in chunks)
+    return concatenate(list(run_all(tasks)))

@@ -1,0 +1,125 @@
+"""Choose between the host and the traced engine, and give results the input's form."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pi0jax._engine import chunks, host, single, traced
+from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.plan import Outcome, Plan
+from pi0jax._engine.validation import raise_if_invalid
+from pi0jax._flags import Flag
+from pi0jax._inputs.rows import Dense, Rows
+from pi0jax._kernels.bins import Bins, Cut
+from pi0jax._math.numerics import is_traced
+from pi0jax._summary.rule import Rule
+
+
+def _in_host_memory(array: Any) -> bool:
+    if not isinstance(array, jax.Array):
+        return True
+    if isinstance(array, jax.core.Tracer):
+        return False
+    devices: Any = array.sharding.device_set
+    return [device.platform for device in devices] == ["cpu"]
+
+
+def runs_on_host(rows: Rows) -> bool:
+    if not rows.is_jax or all(map(_in_host_memory, rows.arrays)):
+        return True
+    # Fetching uneven rows from a device beats compiling for their lengths.
+    return not isinstance(rows, Dense) and not is_traced(rows.arrays)
+
+
+def _copied(tree: Any) -> Any:
+    return jax.tree.map(jnp.copy, tree)
+
+
+def _too_large_for_jax(x: np.ndarray) -> bool:
+    narrowed = x.dtype == np.int64 and jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype
+    return narrowed and x.max(initial=0) >= 2**31
+
+
+def like_input(result: Any, inputs: Sequence[Any]) -> Any:
+    """Hand NumPy results to JAX if some input was a JAX array. Counts that would wrap stay."""
+    source = next((array for array in inputs if isinstance(array, jax.Array)), None)
+    if source is None:
+        return result
+    leaves, (device, *others) = jax.tree.leaves(result), source.sharding.device_set
+    with jax.core.eval_context():
+        if any(map(_too_large_for_jax, leaves)):
+            return jax.tree.map(lambda x: x if _too_large_for_jax(x) else jnp.asarray(x), result)
+        if source.committed and not others:
+            return jax.device_put(result, device)
+        # Many times quicker than `device_put`, but it compiles for each shape.
+        if all(leaf.ndim == 0 for leaf in leaves):
+            return call_compiled(_copied, result)
+        return jax.device_put(result)
+
+
+def _shaped(flat: Any, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
+    if len(shape) != 1:
+        flat = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:])[()], flat)
+    return like_input(flat, inputs)
+
+
+def in_result_order(result: Any, rows: Rows) -> Any:
+    order = rows.result_order
+    return result if order is None else jax.tree.map(lambda x: x[order], result)
+
+
+def as_result(per_row: Any, rows: Rows) -> Any:
+    """NumPy arrays with an entry per row, in the order, shape and type of a result."""
+    return _shaped(in_result_order(per_row, rows), rows.shape, rows.arrays)
+
+
+def _checked(outcome: Outcome, rows: Rows, raising: bool) -> Outcome:
+    flags = outcome.flags
+    if raising and not is_traced(flags) and getattr(flags, "is_fully_addressable", True):
+        raise_if_invalid(rows, np.asarray(flags).reshape(-1) == Flag.INVALID.value)
+    return outcome
+
+
+def run(rule: Rule, rows: Rows, raising: bool) -> Outcome:
+    """Apply the rule to each data set. If `raising`, a value outside [0, 1] is an error."""
+    if runs_on_host(rows):
+        if outcome := single.run(rule, rows):
+            return like_input(_checked(outcome, rows, raising), rows.arrays)
+        if not is_traced(rule):
+            return as_result(host.run(Plan.of(rule), rows, raising), rows)
+    outcome = traced.apply(traced.run_dense, rows, Plan.of(rule))
+    return in_result_order(_checked(outcome, rows, raising), rows)
+
+
+def summarize(
+    rows: Rows, extra_bins: tuple[Bins, ...], raising: bool, constant: bool = False
+) -> tuple[Any, Any]:
+    """The array fields of a `Summary`. Unless `constant`, asking for their gradient is an error."""
+    binnings = tuple(map(Cut.of, extra_bins))
+    if runs_on_host(rows):
+        return as_result(chunks.concatenate(list(host.summaries(rows, binnings, raising))), rows)
+    counters, largest = result = traced.apply(traced.count, rows, binnings, constant)
+    if raising and not is_traced(counters) and largest.is_fully_addressable:
+        raise_if_invalid(rows, np.isinf(np.ravel(largest)))
+    return in_result_order(result, rows)
+
+
+def _map_traced(finish: Callable[..., Outcome], plan: Plan, *arrays: jax.Array) -> Outcome:
+    def run(*arrays: jax.Array) -> Outcome:
+        return traced.map_rows(partial(finish, plan), arrays, arrays[0].shape[:-1], plan.workspace)
+
+    return traced.with_any_sharding(run, *arrays)
+
+
+def run_counted(finish: Callable[..., Outcome], plan: Plan, arrays: Sequence[Any]) -> Outcome:
+    """Apply a plan to summaries or counts. The first array has one axis past the batch."""
+    on_device = is_traced(arrays) or not _in_host_memory(arrays[0])
+    if on_device or is_traced(plan):
+        return call_compiled(_map_traced, finish, plan, *arrays)
+    shape = arrays[0].shape[:-1]
+    flat = [np.asarray(a).reshape(int(np.prod(shape)), *a.shape[len(shape) :]) for a in arrays]
+    return _shaped(chunks.map_rows(finish, plan, flat, plan.workspace), shape, arrays)
