@@ -152,3 +152,23 @@ def test_each_data_set_has_its_pi0_and_cut_off_reported(run, tmp_path, rng):
     ) in outcome.err
     records = json.loads((tmp_path / "s.json").read_text())
     assert [(r["dataset"], r["cutoff"]) for r in records] == [("a", found.max()), ("b", None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("LOG10P", ["441", "NA", "784", "1", "0"]),
+        ("P", ["1e-441", "NA", "10E-785", "0.1", "1"]),
+        ("Z", ["45", "NA", "-60", "1.6", "0"]),
+    ],
+)
+def test_q_values_stay_exact_where_p_underflows(run, tmp_path, name, cells):
+    (tmp_path / "f").write_text(f"id,{name}\n" + "".join(f"x,{cell}\n" for cell in cells))
+    assert run("qvalues", "f", "--pi0", 1, "-o", "f").status == 0
+    logs = np.array([-441, np.nan, -784, -1, 0])
+    if name == "Z":
+        logs = (stats.norm.logsf(np.abs(pd.read_csv(tmp_path / "f").Z)) + np.log(2)) / np.log(10)
+    expected = logs + np.log10(4 / np.array([2, np.nan, 1, 3, 4]))
+    result = pd.read_csv(tmp_path / "f")
+    np.testing.assert_allclose(result.log10_q, expected, rtol=1e-12, atol=1e-12)
+    np.testing.assert_allclose(result.q, 10**expected, rtol=1e-12)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,14 +62,18 @@ def _largest(p: np.ndarray, chosen: np.ndarray, groups: np.ndarray | None) -> np
 def _block_columns(
     p: np.ndarray, log_p: np.ndarray | None, groups: np.ndarray | None, rule: Rule
 ) -> tuple[dict[str, np.ndarray], Outcome]:
+    """`log_p` is given if p underflows, and then decides the order and the q-values."""
     (settings, pi0, fdr), n_tests = rule, rule.settings.n_tests
     n = _count(~np.isnan(p), groups)
     check_test_count(n, n_tests)
     share: pi0jax.Estimate | float = fit_values(p, groups, settings) if pi0 is None else pi0
-    q = pi0jax.qvalues(p, share, groups=groups, n_tests=n_tests, on_invalid="flag")
+    qvalues = partial(pi0jax.qvalues, pi0=share, groups=groups, n_tests=n_tests, on_invalid="flag")
+    exact = {} if log_p is None else {"log10_q": qvalues(log_p, scale="ln", log10=True)}
+    q = 10 ** exact["log10_q"] if exact else qvalues(p)
     # A local FDR needs the range that the listed p-values have, which only a fit tells.
     of_listed = fit_values(p, groups, settings) if n_tests and pi0 is not None else share
-    columns = {"q": q, "lfdr": pi0jax.local_fdr(p, of_listed, groups=groups, on_invalid="flag")}
+    lfdr = pi0jax.local_fdr(p, of_listed, groups=groups, on_invalid="flag")
+    columns = {"q": q, "lfdr": lfdr, **exact}
     if isinstance(share, pi0jax.Estimate):
         # Among more tests than are listed, q-values take π0 as 1.
         shares = np.where(n < (n_tests or 0), 1, share.pi0)
@@ -93,7 +98,7 @@ def _new_columns(
         for name, values in found.items():
             columns.setdefault(name, np.empty(len(p), values.dtype))[rows] = values
         outcomes.append(outcome)
-    if "log10_q" not in columns and (whole.rescaled or whole.underflows):
+    if log_p is None and whole.rescaled:
         with np.errstate(divide="ignore"):
             columns["log10_q"] = np.log10(columns["q"], dtype=np.float64)
     return columns, outcomes

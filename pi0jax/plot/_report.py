@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from pi0jax._api.estimate import estimate
+from pi0jax._api.rates import qvalues
 from pi0jax._api.text_table import format_cell
 from pi0jax._estimators.names import Method
-from pi0jax._fdr.qvalues import qvalues
 from pi0jax.plot import _many, _single
 from pi0jax.plot._canvas import Figure, new_figure
 
