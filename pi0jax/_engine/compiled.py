@@ -27,8 +27,11 @@ _CPU_OPTIONS = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
+_SMALL = 2**14  # values
 # These call code that is set up only while a program is lowered, so a stored one would crash.
 _OUTSIDE_CALL = re.compile(r"custom_call @(?!mhlo\.|Sharding\b)")
+
+_hurried = False
 
 Program = Callable[..., Any]
 _ARRAYS = (np.ndarray, np.generic, jax.Array)
@@ -74,23 +77,38 @@ def _remembered(key: Hashable, make: Callable[[], Program]) -> Program:
         return slot.program
 
 
-def _jitted(function: Program, static: Static, platform: str | None) -> Any:
+def hurry() -> None:
+    """For a process that will soon end: halve the time to compile small jobs, and their speed."""
+    global _hurried
+    _hurried = True
+
+
+def _options(platform: str, small: bool) -> dict[str, Any]:
+    if platform != "cpu":
+        return {}
+    return _CPU_OPTIONS | ({"xla_backend_optimization_level": 0} if small and _hurried else {})
+
+
+def _jitted(function: Program, static: Static, options: dict[str, Any]) -> Any:
     def traced(*arrays: jax.Array) -> Any:
         with stable_numerics():
             return function(*static.filled(arrays))
 
     traced.__name__ = function.__name__
-    return jax.jit(traced, compiler_options=_CPU_OPTIONS if platform == "cpu" else None)
+    return jax.jit(traced, compiler_options=options or None)
 
 
-def _executable(function: Program, static: Static, arrays: list[Any], device: Any) -> Program:
-    key = None
+def _executable(
+    function: Program, static: Static, arrays: list[Any], device: Any, small: bool
+) -> Program:
+    key, options = None, _options(device.platform, small)
     with suppress(identity.ForeignError):
-        key = identity.spelled_out((function, static.filled(arrays))) + identity.environment(device)
+        key = identity.spelled_out((function, static.filled(arrays), list(options.items())))
+        key += identity.environment(device)
     if key and (stored := cache.load(key, device)):
         return stored
     with internals.embedding_constants(), jax.default_device(device):
-        lowered = _jitted(function, static, device.platform).lower(*arrays)
+        lowered = _jitted(function, static, options).lower(*arrays)
         executable = lowered.compile()
     if key and not _OUTSIDE_CALL.search(lowered.as_text()):
         cache.save(key, executable)
@@ -113,20 +131,24 @@ def _lone_device(static: Static, arrays: list[Any]) -> Any:
     return next(iter(sharding.device_set))
 
 
-def program(function: Program, static: Static, arrays: list[Any], device: Any) -> Program:
+def program(
+    function: Program, static: Static, arrays: list[Any], device: Any, *, small: bool
+) -> Program:
     """The function as an executable for this device, which takes arrays like these."""
     types = tuple((x.shape, x.dtype, getattr(x, "weak_type", False)) for x in arrays)
     settings = jax.config.jax_enable_x64, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
-    make = partial(_executable, function, static, arrays, device)
-    return _remembered((function, static, types, device, settings), make)
+    make = partial(_executable, function, static, arrays, device, small)
+    return _remembered((function, static, types, device, settings, _hurried), make)
 
 
 def call_compiled(function: Program, *arguments: Any) -> Any:
     """`function(*arguments)`, compiled. Under a transformation, it joins the caller's program."""
     static, arrays = Static.split(arguments)
     if under_trace() or any(isinstance(x, jax.core.Tracer) for x in arrays):
-        return _remembered((function, static), partial(_jitted, function, static, None))(*arrays)
+        return _remembered((function, static), partial(_jitted, function, static, {}))(*arrays)
     if device := _lone_device(static, arrays):
-        return program(function, static, arrays, device)(*arrays)
+        small = all(x.size <= _SMALL for x in arrays)
+        return program(function, static, arrays, device, small=small)(*arrays)
     key = (function, static, tuple((x.shape, x.dtype) for x in arrays))
-    return _remembered(key, partial(_jitted, function, static, jax.default_backend()))(*arrays)
+    options = _options(jax.default_backend(), small=False)
+    return _remembered(key, partial(_jitted, function, static, options))(*arrays)

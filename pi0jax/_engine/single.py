@@ -78,7 +78,7 @@ def _prepared(rule: Static, scale: Scale, dtype: np.dtype) -> tuple[Program, np.
     blank = jax.tree.map(lambda x: _FLOAT if isinstance(x, np.ndarray) else x, plan)
     arguments = Static.split((blank, scale, _window(threading.get_ident(), dtype)[1]))
     with on_host():
-        run = program(_run, *arguments, internals.inline_device() or host_device())
+        run = program(_run, *arguments, internals.inline_device() or host_device(), small=True)
     return run, np.array([0, *floats], np.float64)
 
 

@@ -104,5 +104,7 @@ class LocalRule:
         if isinstance(p, np.ndarray):
             ratios = padded_call(partial(_ratios_on_host, sharp), p, n, adjust)
         else:
-            ratios = _ratios(sharp, jax.lax.optimization_barrier(_normal_scores(sharp, p)), n, adjust)
+            ratios = _ratios(
+                sharp, jax.lax.optimization_barrier(_normal_scores(sharp, p)), n, adjust
+            )
         return unranked(at_most(times(greatest_so_far(ratios), pi0[..., None]), 1), order)

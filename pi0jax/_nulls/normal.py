@@ -19,18 +19,20 @@ SD_RANGE = (0.6, 1.8)  # what correlation between tests can plausibly do to the 
 class NormalFit(NamedTuple):
     """The share of all values that the fitted null holds, with its standard error.
 
-    `misfit` is the χ² of the fit, on about as many degrees of freedom as there are bins.
+    `misfit` is the χ² of the fit, on about as many degrees of freedom as there are bins. Each
+    field has an entry for one-sided tests, and one for two-sided tests.
     """
 
-    pi0: Float[Array, ""]
-    error: Float[Array, ""]
-    misfit: Float[Array, ""]
+    pi0: Float[Array, " 2"]
+    error: Float[Array, " 2"]
+    misfit: Float[Array, " 2"]
 
 
 class LogDensity(NamedTuple):
     """Weighted moments of y, the log of the bins' heights over `level`, and of z and s = z².
 
     Products are centred, so `zs` is the covariance of z and s. `total` is the sum of the weights.
+    Whatever involves z has an entry for the scores of one-sided tests, and one for two-sided.
     """
 
     n: Array
@@ -47,7 +49,7 @@ class LogDensity(NamedTuple):
     yy: Array
 
     @property
-    def convexity(self) -> Float[Array, ""]:
+    def convexity(self) -> Float[Array, " 2"]:
         """The coefficient c over its standard error, with b free."""
         slant = self.zs / self.zz
         spread = jnp.maximum(self.ss - slant * self.zs, 1e-6)
@@ -55,20 +57,21 @@ class LogDensity(NamedTuple):
 
 
 @cache
-def _design(bins: int, sides: int) -> np.ndarray:
-    z, s, _ = cell_moments(np.arange(1, bins + 1) / bins, sides)
-    return np.stack([z, s, z * z, z * s, s * s], axis=1)
+def _design(bins: int) -> np.ndarray:
+    edges = np.arange(1, bins + 1) / bins
+    z, s = np.stack([cell_moments(edges, sides)[:2] for sides in (1, 2)], axis=-1)
+    return np.concatenate([z, s, z * z, z * s, s * s], axis=1)
 
 
-def log_density(counts: Float[Array, " bins"], sides: int) -> LogDensity:
+def log_density(counts: Float[Array, " bins"]) -> LogDensity:
     """From counts in equal bins, of which the first may hold any number of effects."""
-    bins, design = len(counts), _design(len(counts), sides).astype(counts.dtype)
+    bins, design = len(counts), _design(len(counts)).astype(counts.dtype)
     n, weight = jnp.maximum(counts.sum(), 1), counts[1:] + 0.5
     total = weight.sum()
     weight /= total
     log_height = jnp.log(weight * (bins - 1))  # near 0, so that float32 keeps the fit
-    z, s, zz, zs, ss = weight @ design
-    zy, sy = (weight * log_height) @ design[:, :2]
+    z, s, zz, zs, ss = (weight @ design).reshape(5, 2)
+    zy, sy = ((weight * log_height) @ design[:, :4]).reshape(2, 2)
     y, yy = weight @ log_height, weight @ log_height**2
     return LogDensity(
         n=n,
@@ -86,10 +89,9 @@ def log_density(counts: Float[Array, " bins"], sides: int) -> LogDensity:
     )
 
 
-def fit_normal_null(m: LogDensity, *, centred: bool) -> NormalFit:
-    """With `centred`, the mean is held at 0."""
+def fit_normal_null(m: LogDensity) -> NormalFit:
     # With z partialled out of s, the two coefficients are independent.
-    per_z = 0 if centred else 1 / m.zz
+    per_z = np.array([1, 0], m.zz.dtype) / m.zz  # two-sided tests have b = 0
     slant = m.zs * per_z
     ss, sy = jnp.maximum(m.ss - slant * m.zs, 1e-6), m.sy - slant * m.zy
     c = jnp.clip(sy / ss, *((1 - sd**-2) / 2 for sd in SD_RANGE))

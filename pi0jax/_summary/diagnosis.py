@@ -4,7 +4,8 @@ Each test's chance of a false alarm falls as 1/n, or else false alarms would com
 error of `auto`. `caution` is the log of the factor by which that chance is cut.
 """
 
-from itertools import pairwise
+from functools import cache
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -38,7 +39,7 @@ _RISES = (
     ((1 / 4, 7 / 8), (31 / 32, 1)),
     ((1 / 2, 31 / 32), (NEAR_ONE[0], 1)),
 )
-# On a flat histogram, the root of the sum in `_comb_score` has this mean and standard deviation.
+# On a flat histogram, the root of the sum of squared small rises has this mean and standard deviation.
 _COMB_ON_FLAT = (5.46, 0.82)
 
 
@@ -84,25 +85,33 @@ def _is_truncated(counts: Array, largest: Array, caution: Array) -> Array:
     return values * jnp.log(filled) < np.log(_GAP_CHANCE) - caution
 
 
-def _rise_score(counts: Array, excess_ties: Array) -> Array:
-    """By how many standard errors some range is denser than one to its left."""
-    sides = [within(*ranges) for ranges in zip(*_RISES, strict=True)]
-    left_width, right_width = ((PROFILE_BINS.widths @ side).astype(counts.dtype) for side in sides)
-    left, right = (counts @ side.astype(counts.dtype) for side in sides)
-    # Square roots make small counts nearly normal. A lattice can move a tie across any edge.
-    lattice = 2 * excess_ties
-    rise = jnp.sqrt((jnp.maximum(right - lattice, 0) + 1e-3) / right_width)
-    rise -= jnp.sqrt((left + lattice + 0.5) / left_width)
-    return (2 * rise / np.sqrt(1 / left_width + 1 / right_width)).max()
+@cache
+def _comparisons() -> tuple[np.ndarray, np.ndarray]:
+    """The cells of each range of `_RISES` and each even bin; and the rises between their roots.
+
+    Roots make small counts nearly normal, with variance 1/4. Each rise is in standard errors.
+    """
+    bins = list(pairwise(np.arange(EVEN_BINS + 1) / EVEN_BINS))
+    pairs = [*_RISES, *pairwise(bins), *zip(bins, bins[2:], strict=False)]
+    ranges = list(dict.fromkeys(chain(*pairs)))
+    rises = np.zeros((len(ranges), len(pairs)))
+    for column, pair in enumerate(pairs):
+        per_root = np.diff(pair).ravel() ** -0.5
+        rises[list(map(ranges.index, pair)), column] = [-2, 2] * per_root / np.hypot(*per_root)
+    return within(*ranges), rises
 
 
-def _comb_score(counts: Array, excess_ties: Array) -> Array:
-    """The same for many small rises, between bins one and two apart, as blurred lattices have."""
-    bins = in_even_bins(counts)
-    roots, raised = jnp.sqrt(2 * bins + 0.75), jnp.sqrt(2 * (bins + excess_ties) + 0.75)
-    rises = jnp.concatenate([roots[lag:] - raised[:-lag] for lag in (1, 2)])
+def _rise_scores(counts: Array, excess_ties: Array) -> tuple[Array, Array]:
+    """In standard errors: the largest rise between ranges, and the many small rises of a comb."""
+    ranges, rises = (table.astype(counts.dtype) for table in _comparisons())
+    roots = jnp.sqrt(counts @ ranges + 3 / 8)
+    # A lattice can move a tie across any edge, which moves a root by this much.
+    slack = 0.5 * excess_ties / roots
+    scores = roots @ rises - slack @ np.abs(rises)
+    is_wide = np.arange(rises.shape[1]) < len(_RISES)
+    comb = jnp.sqrt(jnp.where(is_wide, 0, jnp.maximum(scores, 0) ** 2).sum() + 1e-6)
     mean, deviation = _COMB_ON_FLAT
-    return (jnp.sqrt((jnp.maximum(rises, 0) ** 2).sum() + 1e-6) - mean) / deviation
+    return scores[: len(_RISES)].max(), (comb - mean) / deviation
 
 
 def diagnose(sample: Sample) -> Diagnosis:
@@ -119,7 +128,7 @@ def diagnose(sample: Sample) -> Diagnosis:
     caution = jnp.log(jnp.maximum(n / _CAUTION_FROM, 1))
     truncated = _is_truncated(counts, largest, caution)
     needed = jnp.sqrt(_RISE_SCORE**2 + 2 * (caution - tie_evidence))
-    rise, comb = (score(counts, excess_ties) / needed for score in (_rise_score, _comb_score))
+    rise, comb = (score / needed for score in _rise_scores(counts, excess_ties))
     # Rounded and permutation p-values have as many ones as they have any other value.
     spike = ones > 2.5 + 4 * excess_ties + jnp.sqrt(n / EVEN_BINS)
     inflated = inflation(counts, PROFILE_BINS.edges, caution)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.numerics import is_traced, ratio, safe_sqrt
 from pi0jax._math.quadrature import panel_rule
@@ -55,11 +57,13 @@ def _quantile(heights: Array, scale: Scale, level: Array) -> Array:
     return jnp.where((level >= 0) & (level <= 1) & ~jnp.isnan(height), x, jnp.nan)
 
 
-@eqx.filter_jit
-def _for_each(function: Callable[..., Array], heights: Array, scale: Scale, *shared: Any) -> Array:
+def _batched(function: Callable[..., Array], heights: Array, scale: Scale, *shared: Any) -> Array:
     for _ in heights.shape[:-1]:
         function = jax.vmap(function, (0, 0, *[None] * len(shared)))
     return function(heights, scale, *shared)
+
+
+_for_each = partial(call_compiled, _batched)
 
 
 class Density(eqx.Module):

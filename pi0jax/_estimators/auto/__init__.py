@@ -103,9 +103,9 @@ class Auto(Estimator):
         pi0, bins = jnp.minimum(fit.pi0, 1), in_even_bins(found.counts)
         lower = jnp.minimum(fit.pi0 - z * fit.below, doubts.with_weak_effects(bins, pi0, z))
         upper = pi0 + z * fit.above
-        shapes = log_density(bins, sides=1), log_density(bins, sides=2)
+        shape = log_density(bins)
         if not self.exact_null:
-            low, high = doubts.with_another_null(*shapes, pi0, z)
+            low, high = doubts.with_another_null(shape, pi0, z)
             fitted = reach > 0.5  # or else most of the bins that it was fitted to are cut off
             lower = jnp.where(fitted, jnp.minimum(lower, low), lower)
             upper = jnp.where(fitted, jnp.maximum(upper, high), upper)
@@ -116,5 +116,5 @@ class Auto(Estimator):
         lower, upper = jnp.minimum(lower, 1 - z / n), 1 - (1 - upper) * kept
         pi0 = 1 - (1 - pi0) * kept
         # A filter removes nulls from the right of the histogram, where they would be counted.
-        step_up = StepUp(jnp.where(found.truncated, 1, pi0), doubts.in_shared_noise(*shapes))
+        step_up = StepUp(jnp.where(found.truncated, 1, pi0), doubts.in_shared_noise(shape))
         return Fit(pi0, lower, upper, 0, AutoDetails(reach), Null(reach=reach), step_up)

@@ -14,30 +14,24 @@ _WEAK_SHIFTS = np.geomspace(0.25, 1, 16)
 _SHAPE_ERROR = 0.003  # real nulls are not quite normal, however many there are
 
 
-def with_another_null(
-    one_sided: LogDensity, two_sided: LogDensity, pi0: Array, z: Array | float
-) -> tuple[Array, Array]:
+def with_another_null(shape: LogDensity, pi0: Array, z: Array | float) -> tuple[Array, Array]:
     """The range of π0 if the nulls' scores are shifted or scaled, as correlation makes them."""
-    fits = fit_normal_null(one_sided, centred=False), fit_normal_null(two_sided, centred=True)
-    best = jnp.minimum(*(fit.misfit for fit in fits))
-    lower = upper = pi0
-    for fit in fits:
-        # A kind of test counts until it fits clearly worse than the other kind.
-        plausible = 1 - ramp(fit.misfit - 1.5 * best, 6, 12)
-        half = z * (fit.error + _SHAPE_ERROR)
-        shift = fit.pi0 - pi0
-        lower = jnp.minimum(lower, pi0 + plausible * (shift - half))
-        upper = jnp.maximum(upper, pi0 + plausible * (shift + half))
-    return lower, upper
+    fit = fit_normal_null(shape)
+    # A kind of test counts until it fits clearly worse than the other kind.
+    plausible = 1 - ramp(fit.misfit - 1.5 * fit.misfit[::-1], 6, 12)
+    half = z * (fit.error + _SHAPE_ERROR)
+    lowest, highest = (pi0 + plausible * (fit.pi0 - pi0 + side * half) for side in (-1, 1))
+    return jnp.minimum(*lowest), jnp.maximum(*highest)
 
 
-def in_shared_noise(one_sided: LogDensity, two_sided: LogDensity) -> Float[Array, ""]:
+def in_shared_noise(shape: LogDensity) -> Float[Array, ""]:
     """From 0 to 1, how far noise that all tests share could be what tilts the histogram.
 
     Such noise shifts the scores and narrows them, which bends the log density down. Uniform nulls
     with effects beside them bend it up, on the scale of either kind of test.
     """
-    return 1 - ramp(one_sided.convexity, 2, 3) * ramp(two_sided.convexity, 0, 1)
+    one_sided, two_sided = shape.convexity
+    return 1 - ramp(one_sided, 2, 3) * ramp(two_sided, 0, 1)
 
 
 @cache

@@ -78,9 +78,8 @@ def floor(counts: Float[Array, " cells"]) -> Float[Array, ""]:
     higher, lower = (within(*ranges) / np.diff(ranges).T for ranges in (first, second))
     beyond = (1 - second.mean(1)) / (second.mean(1) - first.mean(1))
     fall = beyond * (higher - lower)
-    level, falls, squares = (
-        counts @ x.astype(counts.dtype) / n for x in (lower, fall, (lower - fall) ** 2)
-    )
+    weights = np.concatenate([lower, fall, (lower - fall) ** 2], axis=1).astype(counts.dtype)
+    level, falls, squares = jnp.split(counts @ weights / n, 3)
     error = safe_sqrt((squares - (level - falls) ** 2) / n)
     falls = jnp.maximum(falls, 0) * (1 + (_STEEPEST_END - 1) * ramp(jnp.log10(n), 5, 6))
     return (level - falls - jnp.maximum(_FLOOR_MARGIN * error, _CONCAVE_ALLOWANCE)).max()
