@@ -7,7 +7,10 @@ os.environ["XLA_FLAGS"] = (
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
+import atexit
+import shutil
 import sys
+import tempfile
 from typing import NamedTuple
 
 import jax
@@ -15,6 +18,12 @@ import numpy as np
 import pytest
 
 from pi0jax import _cli
+from pi0jax._engine import compiled
+
+# Workers and subprocesses share their executables, but leave the user's own alone.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    os.environ["PI0JAX_CACHE"] = tempfile.mkdtemp(prefix="pi0jax-tests-")
+    atexit.register(shutil.rmtree, os.environ["PI0JAX_CACHE"], ignore_errors=True)
 
 # Users may set this, and the library must work under it.
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -35,6 +44,7 @@ class Outcome(NamedTuple):
 def run(capfd, monkeypatch, tmp_path):
     """Run the command in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(compiled, "hurry", lambda: None)  # it would outlast the command
 
     def invoke(*arguments):
         monkeypatch.setattr(sys, "argv", ["pi0jax", *map(str, arguments)])

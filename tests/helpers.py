@@ -2,6 +2,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from scipy.special import ndtr
+
+from pi0jax._engine import compiled, single
 
 ROOT = Path(__file__).parent.parent
 GOLUB = ROOT / "examples" / "golub_welch.csv.gz"
@@ -10,6 +13,16 @@ GOLUB = ROOT / "examples" / "golub_welch.csv.gz"
 def mixture(rng, shape, pi0=0.75, a=0.25):
     """Uniform nulls and Beta(a, 3) alternatives."""
     return np.where(rng.random(shape) < pi0, rng.random(shape), rng.beta(a, 3, shape))
+
+
+def z_tests(rng, shape, pi0, mu=3.0):
+    null = rng.random(shape) < pi0
+    return 2 * ndtr(-np.abs(rng.normal(size=shape) + mu * ~null)), null
+
+
+def forget_programs():
+    compiled._slots.clear()
+    single._prepared.cache_clear()
 
 
 def storey(p, threshold=0.5):

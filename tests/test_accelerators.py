@@ -1,4 +1,4 @@
-"""What a GPU runs. Without one, the code is lowered for it or interpreted."""
+"""Traced code lowers for a GPU. `test_device.py` runs it."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pi0jax
-from pi0jax import Flag, density, simulate, theory
+from pi0jax import density, simulate, theory
 from pi0jax._kernels import mosaic, profile
 from tests.helpers import mixture
 
@@ -81,24 +81,3 @@ def test_the_mosaic_kernel_counts_what_the_cpu_counts(rng, monkeypatch):
         counts, key = mosaic.count_rows(jnp.asarray(p), partial(profile.encode, in_mosaic=True))
     np.testing.assert_array_equal(counts, pi0jax.summarize(p).counters)
     assert key.view(np.float32) == 1
-
-
-@pytest.mark.parametrize(
-    ("shape", "dtype"), [((6, 70_001), "f4"), ((6, 4096), "f8"), ((2, 3, 2**21), "f4")]
-)
-def test_the_device_counts_what_the_host_counts(rng, monkeypatch, shape, dtype):
-    monkeypatch.setenv("PI0JAX_MOSAIC", "1")  # has an effect only on a Hopper GPU
-    monkeypatch.setattr(mosaic, "_WORTH_A_KERNEL", 0)
-    p = mixture(rng, shape).astype(dtype)
-    rows, edges = p.reshape(6, -1), np.array(profile.PROFILE_BINS.edges, dtype)
-    special = [*edges, *np.nextafter(edges, edges * 0), np.nan, -np.nan, -0.0, 1e-42]
-    rows[0, : len(special)], rows[1], rows[2] = special, 0.75, np.nan
-    rows[3:, 77] = -1e-42, 1.001, np.inf
-    summarize = jax.vmap(pi0jax.summarize) if p.ndim == 3 else pi0jax.summarize
-    with jax.enable_x64(dtype == "f8"):
-        found = jax.device_get(jax.jit(summarize)(p))
-    expected = pi0jax.summarize(p, on_invalid="flag")
-    np.testing.assert_array_equal(found.counters, expected.counters)
-    np.testing.assert_array_equal(found.largest, expected.largest)
-    flags = pi0jax.estimate_summary(found, "celisse_robin").flags.ravel()
-    assert (flags == Flag.INVALID).tolist() == [False] * 3 + [True] * 3

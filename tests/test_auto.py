@@ -8,13 +8,9 @@ from scipy.special import ndtr
 import pi0jax
 from benchmarks.accuracy.suite import SIZES, SUITE
 from pi0jax import Flag, simulate
+from tests.helpers import z_tests
 
 SHAPE_FLAGS = Flag.TRUNCATED | Flag.DISCRETE | Flag.U_SHAPED | Flag.SPIKE_AT_ONE
-
-
-def z_tests(rng, shape, pi0, mu=3.0):
-    null = rng.random(shape) < pi0
-    return 2 * ndtr(-np.abs(rng.normal(size=shape) + mu * ~null)), null
 
 
 def changed(p, where, value):
@@ -37,8 +33,13 @@ KINDS = {
     "only small values kept": (lambda r: kept_below(r, 0.95, 0.05, 300), 0.3, 1, Flag.TRUNCATED),
     "genome-wide cut": (lambda r: 5e-8 * r.random((40, 300)), 0.8, 1, Flag.TRUNCATED),
     "eight values": (lambda r: 0.8 * r.random((40, 8)), 0.4, 1, Flag.FEW_VALUES),
-    "everything replicates": (lambda r: z_tests(r, (40, 200), 0, 7)[0], 0, 0.25, 0),
-    "all at the permutation floor": (lambda r: np.full((40, 200), 1 / 1001), 0, 0.05, 0),
+    "everything replicates": (lambda r: z_tests(r, (40, 200), 0, 7)[0], 0, 0.25, Flag.TRUNCATED),
+    "all at the permutation floor": (
+        lambda r: np.full((40, 200), 1 / 1001),
+        0,
+        0.05,
+        Flag.TRUNCATED,
+    ),
     "scattered missing": (
         lambda r: changed(z_tests(r, (40, 400), 0.8)[0], slice(100), np.nan),
         0.55,
@@ -82,8 +83,11 @@ def test_awkward_data_gets_a_safe_answer_and_its_flag(rng, kind):
     fit = pi0jax.estimate(make(rng))
     assert low <= fit.pi0.min() <= fit.pi0.max() <= high
     assert ((fit.lower <= fit.pi0) & (fit.pi0 <= fit.upper)).all()
-    assert (fit.flags & flag == flag).all()
-    assert Flag(flag).advice in repr(fit) or not flag
+    if flag:
+        assert (fit.flags & flag == flag).all()
+        assert flag.advice in repr(fit)
+    else:
+        assert not (fit.flags & (SHAPE_FLAGS | Flag.SPIKE_AT_ZERO)).any()
 
 
 def test_all_missing_and_minus_log10(rng):

@@ -175,7 +175,10 @@ def test_rectangles_in_two_dimensions(rng):
     fit = density.project(pilot, functionals, shares, 1e-3, points=points, weights=weights, total=1)
     assert fit.converged
     np.testing.assert_allclose(fit.integral(functionals), shares, atol=1.01e-3)
-    np.testing.assert_allclose(fit.values, stats.beta.pdf(points, 2, 4).prod(1), atol=1)
+    truth = stats.beta.pdf(points, 2, 4).prod(1)
+    before, after = (weights @ (x - truth) ** 2 for x in (pilot, fit.values))
+    assert after < min(before, 0.01 * (weights @ truth**2))
+    assert fit.values.min() >= 0
 
 
 def test_conditions_that_contradict_each_other_are_reported():
