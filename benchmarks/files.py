@@ -127,6 +127,8 @@ def _together():
     with tempfile.TemporaryDirectory() as folder:
         paths, out = list(_write_chromosomes(folder)), Path(folder, "pi0.json")
         theirs, times = peer("estimate", f"{folder}/peer"), {}
+        # The first call on a machine also compiles, which would flatter the other scales.
+        yield "estimate, P, first call", *ours("estimate", "-o", str(out)), np.nan, np.nan
         for column in ("P", "LOG10P", "Z"):
             times[column], memory = ours("estimate", "--column", column, "-o", str(out))
             check([json.loads(out.read_text())[0]["pi0"]], [0.85], 0.02)
