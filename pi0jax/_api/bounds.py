@@ -27,7 +27,7 @@ from pi0jax._kernels import profile
 from pi0jax._kernels.bins import Bins
 from pi0jax._math.linear import running_sum, take
 from pi0jax._math.numerics import is_traced
-from pi0jax._options import whole_number
+from pi0jax._math.options import whole_number
 from pi0jax._summary.diagnosis import diagnose
 from pi0jax._summary.rule import Rule
 from pi0jax._summary.sample import Needs, Sample

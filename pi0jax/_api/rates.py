@@ -22,8 +22,8 @@ from pi0jax._inputs.rows import Rows
 from pi0jax._inputs.types import Alternative, DataSets, Labels, PerDataSet, PerValue, ScaleName
 from pi0jax._kernels import profile
 from pi0jax._math.numerics import AnyArray, is_traced, namespace
+from pi0jax._math.options import check_option
 from pi0jax._nulls.declared import Null
-from pi0jax._options import check_option
 from pi0jax._summary.soft import Soft
 
 Share = Method | Estimate | PerDataSet

@@ -15,7 +15,7 @@ from pi0jax._flags import Flag
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
 from pi0jax._inputs.groups import label_array
-from pi0jax._options import check_option
+from pi0jax._math.options import check_option
 
 if TYPE_CHECKING:
     import pandas as pd

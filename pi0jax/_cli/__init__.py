@@ -11,6 +11,7 @@ import typer
 from pi0jax import __version__
 from pi0jax._cli import estimate, qvalues, replicate, report, reproduce, sweep
 from pi0jax._cli.console import describe, remark
+from pi0jax._engine import effort
 
 app = typer.Typer(
     help="Estimate π0, the share of true null hypotheses, from p-values.",
@@ -41,6 +42,7 @@ def _discard_output() -> None:
 def main() -> None:
     gc.set_threshold(200_000)  # importing JAX makes many objects and little garbage
     atexit.register(gc.freeze)  # spares the last collections
+    effort.hurry()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
-from jax.experimental import serialize_executable
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled
 
 from pi0jax._engine import identity
@@ -59,8 +59,8 @@ def load(key: str, device: Any) -> Compiled | None:
             if checksum == _checksum(key, content):
                 with suppress(OSError):
                     os.utime(file.name)  # the least recently used go first
-                parts = pickle.loads(content)
-                return serialize_executable.deserialize_and_load(*parts, device.client, [device])
+                code, takes, gives = pickle.loads(content)
+                return deserialize_and_load(code, takes, gives, device.client, [device])
     return None
 
 
@@ -68,7 +68,7 @@ def save(key: str, executable: Compiled) -> None:
     with suppress(Exception):
         # After an edit, this process may hold a mix of old and new code.
         if (folder := _folder()) and identity.source_digest() == identity.SOURCE_AT_IMPORT:
-            content = pickle.dumps(serialize_executable.serialize(executable))
+            content = pickle.dumps(serialize(executable))
             _make_room(folder, MOST_BYTES - len(content) - _CHECKSUM_BYTES)
             descriptor, draft = tempfile.mkstemp(_SUFFIX, dir=folder)
             try:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from pi0jax._engine import cache, identity, internals
+from pi0jax._engine import cache, effort, identity, internals
 from pi0jax._engine.contexts import refuse_after_fork, under_trace
 from pi0jax._math.numerics import stable_numerics
 
@@ -30,8 +30,6 @@ _CPU_OPTIONS = {
 _SMALL = 2**14  # values
 # These call code that is set up only while a program is lowered, so a stored one would crash.
 _OUTSIDE_CALL = re.compile(r"custom_call @(?!mhlo\.|Sharding\b)")
-
-_hurried = False
 
 Program = Callable[..., Any]
 _ARRAYS = (np.ndarray, np.generic, jax.Array)
@@ -77,16 +75,12 @@ def _remembered(key: Hashable, make: Callable[[], Program]) -> Program:
         return slot.program
 
 
-def hurry() -> None:
-    """For a process that will soon end: halve the time to compile small jobs, and their speed."""
-    global _hurried
-    _hurried = True
-
-
 def _options(platform: str, small: bool) -> dict[str, Any]:
     if platform != "cpu":
         return {}
-    return _CPU_OPTIONS | ({"xla_backend_optimization_level": 0} if small and _hurried else {})
+    return _CPU_OPTIONS | (
+        {"xla_backend_optimization_level": 0} if small and effort.hurried else {}
+    )
 
 
 def _jitted(function: Program, static: Static, options: dict[str, Any]) -> Any:
@@ -126,9 +120,8 @@ def _lone_device(static: Static, arrays: list[Any]) -> Any:
         device = jax.config.jax_default_device  # type: ignore[attr-defined]
         return device if isinstance(device, jax.Device) else jax.local_devices(backend=device)[0]
     sharding, *others = shardings
-    if others or not isinstance(sharding, jax.sharding.SingleDeviceSharding):
-        return None
-    return next(iter(sharding.device_set))
+    device, *more = sharding.device_set
+    return None if others or more or getattr(sharding, "spec", None) else device
 
 
 def program(
@@ -138,7 +131,7 @@ def program(
     types = tuple((x.shape, x.dtype, getattr(x, "weak_type", False)) for x in arrays)
     settings = jax.config.jax_enable_x64, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
     make = partial(_executable, function, static, arrays, device, small)
-    return _remembered((function, static, types, device, settings, _hurried), make)
+    return _remembered((function, static, types, device, settings, effort.hurried), make)
 
 
 def call_compiled(function: Program, *arguments: Any) -> Any:

@@ -88,7 +88,7 @@ def _on_tables(
     leaves, structure = jax.tree.flatten((traced.as_p_values(p, scale), *others))
 
     def of_leaves(*leaves: Any) -> Any:
-        return function(*structure.unflatten(leaves))
+        return function(*jax.tree.unflatten(structure, leaves))
 
     run = partial(callbacks.call_on_any_device, of_leaves) if by_callback else of_leaves
     return traced.with_any_sharding(run, *leaves).astype(p.dtype)

@@ -19,7 +19,7 @@ from pi0jax._estimators.partitions import (
     table_entries,
 )
 from pi0jax._math.numerics import Level, first_true
-from pi0jax._options import check_choice
+from pi0jax._math.options import check_choice
 from pi0jax._summary.sample import Needs, Sample
 
 _HIGHEST_LEVEL = 16

@@ -14,7 +14,7 @@ from pi0jax._flags import Flag
 from pi0jax._kernels.bins import Bins
 from pi0jax._math.linear import running_sum
 from pi0jax._math.numerics import Level, first_true, ratio
-from pi0jax._options import check_option
+from pi0jax._math.options import check_option
 from pi0jax._summary.sample import Needs, Sample
 
 # R's seq(0.05, 0.95, 0.05). Eight of these are not j / 20, which moves rounded p-values.

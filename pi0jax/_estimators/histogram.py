@@ -7,7 +7,7 @@ from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._kernels.bins import Bins
 from pi0jax._math.linear import running_sum
 from pi0jax._math.numerics import Level, first_true, ratio
-from pi0jax._options import check_option
+from pi0jax._math.options import check_option
 from pi0jax._summary.sample import Needs, Sample
 
 

@@ -16,9 +16,9 @@ from pi0jax._estimators.names import as_estimator
 from pi0jax._estimators.storey import binomial_fit
 from pi0jax._kernels.bins import Bins
 from pi0jax._math.numerics import Level, ratio
+from pi0jax._math.options import check_option, real_option
 from pi0jax._math.smoothing.linear import Method, check_bandwidth
 from pi0jax._math.smoothing.methods import as_method
-from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample
 
 _LEAST_CHANCE = 1e-4  # keeps θδ off 0 and 1, where the score is infinite

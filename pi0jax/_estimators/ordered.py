@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._math.numerics import Level, first_true, ratio
-from pi0jax._options import check_option, real_option
+from pi0jax._math.options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample
 
 

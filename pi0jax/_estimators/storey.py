@@ -6,8 +6,8 @@ from jaxtyping import Array, Float
 
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._math.numerics import Level, normal_multiplier, ratio, safe_sqrt
+from pi0jax._math.options import check_option, real_option
 from pi0jax._nulls.declared import StepUp
-from pi0jax._options import check_option, real_option
 from pi0jax._summary.sample import Needs, Sample, needs_threshold
 
 

@@ -101,6 +101,7 @@ class LocalRule:
         n, reach, pi0, adjust = (x.astype(p.dtype) for x in (*share[:3], adjust))
         sharp = share.doubt is not None
         p = (off_zero(p) if sharp and self.may_be_rounded else p) / reach[..., None]
+        ratios: AnyArray
         if isinstance(p, np.ndarray):
             ratios = padded_call(partial(_ratios_on_host, sharp), p, n, adjust)
         else:

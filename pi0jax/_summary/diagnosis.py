@@ -97,7 +97,7 @@ def _comparisons() -> tuple[np.ndarray, np.ndarray]:
     rises = np.zeros((len(ranges), len(pairs)))
     for column, pair in enumerate(pairs):
         per_root = np.diff(pair).ravel() ** -0.5
-        rises[list(map(ranges.index, pair)), column] = [-2, 2] * per_root / np.hypot(*per_root)
+        rises[list(map(ranges.index, pair)), column] = per_root * [-2, 2] / np.hypot(*per_root)
     return within(*ranges), rises
 
 

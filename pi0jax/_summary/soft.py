@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from pi0jax._kernels.bins import Bins, bin_index
 from pi0jax._kernels.profile import EVEN_BINS, NEAR_ONE, NEAR_ZERO, PROFILE_BINS
 from pi0jax._math.numerics import scatter_by_row
-from pi0jax._options import check_option, real_option
+from pi0jax._math.options import check_option, real_option
 
 _LEAST_ROOM = 2**-14
 

@@ -20,9 +20,9 @@ from pi0jax._inputs.types import DataSets, Labels
 from pi0jax._kernels.bins import Bins
 from pi0jax._kernels.profile import NEAR_ZERO, PROFILE_BINS
 from pi0jax._math.numerics import is_traced
+from pi0jax._math.options import whole_number
 from pi0jax._math.smoothing.linear import Method
 from pi0jax._math.smoothing.methods import as_method
-from pi0jax._options import whole_number
 from pi0jax._summary.rule import Rule
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft, soft_correction

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from pi0jax._api.estimate import estimate
+from pi0jax._api.rates import local_fdr, qvalues
 from pi0jax._api.result import Estimate
 from pi0jax._api.risk_table import risk_table
 from pi0jax._estimators.celisse_robin import ChosenPartition
 from pi0jax._estimators.curve import Bootstrap
 from pi0jax._estimators.names import Method
-from pi0jax._fdr.local import local_fdr
-from pi0jax._fdr.qvalues import qvalues
 from pi0jax._inputs.arrays import as_array
 from pi0jax.plot._canvas import BLUE, COLOURS, GREY, ORANGE, RED, Axes, axes_or_new
 

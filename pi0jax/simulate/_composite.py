@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from pi0jax._options import check_option, real_option
+from pi0jax._math.options import check_option, real_option
 from pi0jax.simulate._families import check_positive
 from pi0jax.simulate._model import Model, Parameter, parameter
 

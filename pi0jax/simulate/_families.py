@@ -12,7 +12,7 @@ from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, PRNGKeyArray
 
 from pi0jax._math.numerics import ratio
-from pi0jax._options import check_choice, check_option
+from pi0jax._math.options import check_choice, check_option
 from pi0jax.simulate._model import Model, Parameter, parameter
 from pi0jax.simulate._special import beta_cdf
 

@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.numerics import is_traced
-from pi0jax._options import check_option, real_option
+from pi0jax._math.options import check_option, real_option
 from pi0jax.simulate._special import invert
 from pi0jax.theory import _scores
 

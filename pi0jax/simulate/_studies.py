@@ -13,7 +13,7 @@ import numpy as np
 from jax.scipy.special import betainc, ndtr, ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from pi0jax._options import check_choice, check_option, whole_number
+from pi0jax._math.options import check_choice, check_option, whole_number
 from pi0jax.simulate._families import check_positive
 from pi0jax.simulate._model import Model, Parameter, parameter
 from pi0jax.simulate._t_test import student_tail

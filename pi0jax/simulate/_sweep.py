@@ -16,7 +16,7 @@ import numpy as np
 from pi0jax._api.estimate import checked_level
 from pi0jax._estimators.names import Method, by_name
 from pi0jax._kernels.threads import in_parallel
-from pi0jax._options import check_option, whole_number
+from pi0jax._math.options import check_option, whole_number
 from pi0jax.simulate import _devices
 from pi0jax.simulate._cell import TOTALS, Design, source
 from pi0jax.simulate._model import Model

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln, logsumexp, ndtr
 from jaxtyping import Array, PRNGKeyArray
 
-from pi0jax._options import check_choice, check_option
+from pi0jax._math.options import check_choice, check_option
 from pi0jax.simulate._families import check_positive
 from pi0jax.simulate._model import Model, Parameter, parameter
 from pi0jax.simulate._special import beta_cdf, invert

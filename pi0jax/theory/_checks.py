@@ -9,8 +9,8 @@ from jaxtyping import Array
 
 from pi0jax._engine.contexts import on_host
 from pi0jax._math.numerics import stable_numerics
+from pi0jax._math.options import check_option
 from pi0jax._math.quadrature import graded_rule
-from pi0jax._options import check_option
 from pi0jax.theory import _scores
 from pi0jax.theory._scores import Density
 

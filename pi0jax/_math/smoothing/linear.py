@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from pi0jax._math.options import check_option, real_option
 from pi0jax._math.smoothing import kernel
-from pi0jax._options import check_option, real_option
 
 # The widest bandwidth that keeps the CDF near the empirical one, per width of the density and
 # per n^(−1/5). For normal data it is about twice Silverman's.

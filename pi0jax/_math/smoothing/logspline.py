@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._math.optimize import minimize
+from pi0jax._math.options import check_option
 from pi0jax._math.quadrature import panel_rule
 from pi0jax._math.smoothing import splines
 from pi0jax._math.smoothing.linear import Method, Smoothed, plug_in_bandwidth, spectrum_of
-from pi0jax._options import check_option
 
 MOST_PIECES = 64
 _NODES_PER_PIECE = 4

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pi0jax._math.options import check_option, real_option
 from pi0jax._math.smoothing.linear import Gaussian, Kernel, Method, Series, Smoothed
 from pi0jax._math.smoothing.logspline import LogSpline
 from pi0jax._math.smoothing.projection import nearest
-from pi0jax._options import check_option, real_option
 
 _INTERVALS = 32
 
