@@ -18,7 +18,6 @@ import numpy as np
 import pytest
 
 from pi0jax import _cli
-from pi0jax._engine import effort
 
 # Workers and subprocesses share their executables, but leave the user's own alone.
 if "PYTEST_XDIST_WORKER" not in os.environ:
@@ -44,7 +43,7 @@ class Outcome(NamedTuple):
 def run(capfd, monkeypatch, tmp_path):
     """Run the command in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(effort, "hurry", lambda: None)  # it would outlast the command
+    monkeypatch.setattr(_cli, "_prepare_process", lambda: None)  # it would outlast the command
 
     def invoke(*arguments):
         monkeypatch.setattr(sys, "argv", ["pi0jax", *map(str, arguments)])

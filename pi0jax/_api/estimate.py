@@ -1,6 +1,7 @@
 """Estimate π0 from the values."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 
 import jax
 
@@ -26,9 +27,17 @@ def checked_level(level: float) -> float:
     return float(level)
 
 
+@lru_cache(maxsize=64)
+def _named(name: str, level: float) -> Estimation:
+    # Building a rule takes as long as running it on a short vector.
+    return Estimation.at(level, as_estimator(name))
+
+
 def estimation(
     method: Method, level: float, differentiable: bool | Soft = False, *, from_values: bool = True
 ) -> Estimation:
+    if isinstance(method, str) and differentiable is False:
+        return _named(method, checked_level(level))
     estimator = softened(as_estimator(method), differentiable, from_values=from_values)
     return Estimation.at(checked_level(level), estimator)
 

@@ -39,10 +39,24 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def main() -> None:
-    gc.set_threshold(200_000)  # importing JAX makes many objects and little garbage
+class _WithoutPandas:
+    """Arrow imports pandas if it can, in 0.1 s, just to ask whether a value is of its types."""
+
+    def find_spec(self, name: str, *where: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command does not use pandas", name=name)
+
+
+def _prepare_process() -> None:
+    """Settings for a process that runs one command and ends."""
+    gc.set_threshold(1_000_000)  # importing JAX makes many objects and little garbage
     atexit.register(gc.freeze)  # spares the last collections
     effort.hurry()
+    sys.meta_path.insert(0, _WithoutPandas())
+
+
+def main() -> None:
+    _prepare_process()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

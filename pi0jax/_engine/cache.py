@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled
 
@@ -30,7 +29,11 @@ def _folder() -> Path | None:
     if setting.lower() in _OFF:
         return None
     user = os.getuid() if hasattr(os, "getuid") else None
-    root = Path(setting).expanduser() if setting else platformdirs.user_cache_path("pi0jax", False)
+    if not setting:
+        from platformdirs import user_cache_dir
+
+        setting = user_cache_dir("pi0jax", appauthor=False)
+    root = Path(setting).expanduser()
     root.mkdir(0o700, parents=True, exist_ok=True)
     folder = root / f"user-{user or 0}"
     folder.mkdir(0o700, exist_ok=True)

@@ -131,16 +131,19 @@ def program(
     types = tuple((x.shape, x.dtype, getattr(x, "weak_type", False)) for x in arrays)
     settings = jax.config.jax_enable_x64, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
     make = partial(_executable, function, static, arrays, device, small)
-    return _remembered((function, static, types, device, settings, effort.hurried), make)
+    return _remembered((function, static, types, device, settings, small and effort.hurried), make)
 
 
-def call_compiled(function: Program, *arguments: Any) -> Any:
-    """`function(*arguments)`, compiled. Under a transformation, it joins the caller's program."""
+def call_compiled(function: Program, *arguments: Any, work: int | None = None) -> Any:
+    """`function(*arguments)`, compiled. Under a transformation, it joins the caller's program.
+
+    `work` is how many values it reads, where the size of its arrays does not tell.
+    """
     static, arrays = Static.split(arguments)
     if under_trace() or any(isinstance(x, jax.core.Tracer) for x in arrays):
         return _remembered((function, static), partial(_jitted, function, static, {}))(*arrays)
     if device := _lone_device(static, arrays):
-        small = all(x.size <= _SMALL for x in arrays)
+        small = (max((x.size for x in arrays), default=0) if work is None else work) <= _SMALL
         return program(function, static, arrays, device, small=small)(*arrays)
     key = (function, static, tuple((x.shape, x.dtype) for x in arrays))
     options = _options(jax.default_backend(), small=False)

@@ -40,8 +40,7 @@ def _copied(tree: Any) -> Any:
 
 
 def _too_large_for_jax(x: np.ndarray) -> bool:
-    narrowed = x.dtype == np.int64 and jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype
-    return narrowed and x.max(initial=0) >= 2**31
+    return x.dtype.kind == "i" and x.max(initial=0) >= 2**31 and not jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
 
 def like_input(result: Any, inputs: Sequence[Any]) -> Any:
@@ -77,22 +76,19 @@ def as_result(per_row: Any, rows: Rows) -> Any:
     return _shaped(in_result_order(per_row, rows), rows.shape, rows.arrays)
 
 
-def _checked(outcome: Outcome, rows: Rows, raising: bool) -> Outcome:
-    flags = outcome.flags
-    if raising and not is_traced(flags) and getattr(flags, "is_fully_addressable", True):
-        raise_if_invalid(rows, np.asarray(flags).reshape(-1) == Flag.INVALID.value)
-    return outcome
-
-
 def run(rule: Rule, rows: Rows, raising: bool) -> Outcome:
     """Apply the rule to each data set. If `raising`, a value outside [0, 1] is an error."""
     if runs_on_host(rows):
         if outcome := single.run(rule, rows):
-            return like_input(_checked(outcome, rows, raising), rows.arrays)
+            if raising and outcome.flags.item() == Flag.INVALID:
+                raise_if_invalid(rows, np.ones(1, bool))
+            return like_input(outcome, rows.arrays)
         if not is_traced(rule):
             return as_result(host.run(Plan.of(rule), rows, raising), rows)
     outcome = traced.apply(traced.run_dense, rows, Plan.of(rule))
-    return in_result_order(_checked(outcome, rows, raising), rows)
+    if raising and not is_traced(outcome) and outcome.flags.is_fully_addressable:
+        raise_if_invalid(rows, np.ravel(np.asarray(outcome.flags)) == Flag.INVALID)
+    return in_result_order(outcome, rows)
 
 
 def summarize(

@@ -59,7 +59,8 @@ def count_runs(
     for top in range(0, len(lengths), rows):
         some = slice(top, top + rows)
         table, used = _segment_table(starts[some], lengths[some])
-        counted = call_compiled(_count_listed, words, table, used, rows, extra_bins, scale)
+        arguments = words, table, used, rows, extra_bins, scale
+        counted = call_compiled(_count_listed, *arguments, work=len(values))
         parts.append([np.asarray(field)[: len(lengths) - top] for field in counted])
     counters, largest = map(np.concatenate, zip(*parts, strict=True))
     return counters, largest

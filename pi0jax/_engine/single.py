@@ -96,5 +96,6 @@ def run(rule: Rule, rows: Rows) -> Outcome | None:
     window[: len(values)], numbers[: len(floats)], numbers[0] = values, floats, len(values)
     packed = execute(words)
     structure, dtype = packed.layout
-    record = np.ndarray(rows.shape, dtype, np.asarray(packed.content))
-    return structure.unflatten([record[name].copy()[()] for name in dtype.names])
+    record = np.frombuffer(bytearray(np.asarray(packed.content).data), dtype).reshape(rows.shape)
+    fields = (record[name].copy() for name in dtype.names) if rows.shape else record[()]
+    return structure.unflatten(fields)

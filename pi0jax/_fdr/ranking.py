@@ -1,13 +1,11 @@
 """Sort rows, scan them and put them back. NumPy arrays are changed in place."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._kernels import callbacks, host_sort
-from pi0jax._math.numerics import AnyArray
+from pi0jax._math.numerics import AnyArray, namespace
 
 
 def _is_ranked(table: np.ndarray) -> bool:
@@ -47,17 +45,38 @@ def times(values: AnyArray, factor: AnyArray) -> AnyArray:
     return jnp.where(missing, jnp.nan, jnp.where(missing, 0, values) * factor)
 
 
-def times_by_rank(values: AnyArray, factor_at: Callable[[AnyArray], AnyArray]) -> AnyArray:
-    """Multiply ranked rows by a function of their ranks, which start at 1."""
+def _ranks(values: AnyArray, span: slice) -> AnyArray:
+    return namespace(values).arange(span.start + 1, span.stop + 1).astype(values.dtype)
+
+
+def times_over_rank(values: AnyArray, factor: AnyArray) -> AnyArray:
+    """`values · factor / rank`, for ranked rows."""
     if not isinstance(values, np.ndarray):
-        return times(values, factor_at(jnp.arange(1, values.shape[-1] + 1).astype(values.dtype)))
+        return times(values, factor) / _ranks(values, slice(0, values.shape[-1]))
 
     def scale(span: slice) -> None:
         part = values[:, span]
-        part *= factor_at(np.arange(span.start + 1, span.stop + 1).astype(values.dtype))
+        part *= factor
+        part /= _ranks(values, span)
         np.abs(part, part)  # −0 would outrank all others in `least_from_here_on`
 
     host_sort.in_spans(scale, values.shape[-1])
+    return values
+
+
+def raised_at_first(values: AnyArray, start: AnyArray, slope: AnyArray) -> AnyArray:
+    """`values · max(start − slope · rank, 1)`, for ranked rows."""
+    if not isinstance(values, np.ndarray):
+        ranks = _ranks(values, slice(0, values.shape[-1]))
+        return times(values, jnp.maximum(start - slope * ranks, 1))
+
+    def scale(span: slice) -> None:
+        factor = slope * -_ranks(values, span)
+        factor += start
+        values[:, span] *= np.maximum(factor, 1, out=factor)
+
+    last_raised = np.fmax.reduce((start - 1) / slope, axis=None, initial=0)
+    host_sort.in_spans(scale, int(min(last_raised, values.shape[-1])))
     return values
 
 

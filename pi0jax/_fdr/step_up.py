@@ -12,8 +12,9 @@ from pi0jax._fdr.ranking import (
     at_most,
     in_order,
     least_from_here_on,
+    raised_at_first,
     ranked,
-    times_by_rank,
+    times_over_rank,
     unranked,
 )
 from pi0jax._inputs.scales import Scale
@@ -52,20 +53,15 @@ class StepUpRule:
         xp = namespace(p)
         n, reach, pi0, doubt, limit = jax.tree.map(lambda x: x[..., None].astype(p.dtype), share)
         dependence = _harmonic_number(n) if self.yekutieli else 1
-        per_share = dependence * n / reach
         if doubt is not None:
             p = off_zero(p) if self.may_be_rounded else p
             pi0 = xp.maximum(pi0, _DOUBTED_AT_LEAST * doubt)
         beyond = None if limit is None else p >= limit
-
-        def factor_at(rank: AnyArray) -> AnyArray:
-            if doubt is None or (xp is np and not (doubt * _DOUBTED_AT_FIRST > pi0).any()):
-                return pi0 * per_share / rank
-            first = doubt * _DOUBTED_AT_FIRST * per_share
-            inverse, slope = 1 / rank, doubt * per_share / xp.maximum(n, 1)
-            return xp.maximum(first * inverse - slope, pi0 * per_share * inverse)
-
-        rate = times_by_rank(_given_any_rejection(p, n, reach) if self.pfdr else p, factor_at)
+        rate = _given_any_rejection(p, n, reach) if self.pfdr else p
+        rate = times_over_rank(rate, pi0 * dependence * n / reach)
+        if doubt is not None:
+            weight = doubt / pi0
+            rate = raised_at_first(rate, _DOUBTED_AT_FIRST * weight, weight / xp.maximum(n, 1))
         if beyond is None:
             return rate, xp.minimum(pi0 * dependence, 1)
         return xp.where(beyond, 1 + 0 * rate, rate), xp.ones_like(pi0)

@@ -143,5 +143,6 @@ def as_rows(
         rows = _as_one(_laid_out(p, -1, None))
     else:
         rows = _laid_out(p, axis, dim)
-    rows.scale = Scale(scale, alternative)
+    if (scale, alternative) != (rows.scale.name, rows.scale.alternative):
+        rows.scale = Scale(scale, alternative)
     return rows

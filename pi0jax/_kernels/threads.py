@@ -80,8 +80,8 @@ def in_parallel(tasks: Iterable[Callable[[], T]], threads: int | None = None) ->
 
 def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
     """Call `function` on each item, on all cores."""
-    if len(items) == 1:
-        function(items[0])
+    if len(items) <= 1:
+        deque(map(function, items), maxlen=0)
     else:
         deque(in_parallel((partial(function, item) for item in items), core_count()), maxlen=0)
 

@@ -39,7 +39,7 @@ _RISES = (
     ((1 / 4, 7 / 8), (31 / 32, 1)),
     ((1 / 2, 31 / 32), (NEAR_ONE[0], 1)),
 )
-# On a flat histogram, the root of the sum of squared small rises has this mean and standard deviation.
+# The mean and standard deviation of the root of the sum of squared small rises, on flat histograms.
 _COMB_ON_FLAT = (5.46, 0.82)
 
 
