@@ -2,13 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint bench
+PYTEST = -m pytest -q -n auto --maxprocesses 16 --dist worksteal
+
+.PHONY: run test test-slow gpu lint bench
 
 run: $(VENV)/has-all  ## Set up, then estimate π0 for the example data
 	$(BIN)/pi0jax estimate examples/golub_welch.csv.gz
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(BIN)/python $(PYTEST) -m "not slow and not device"
+
+test-slow: $(VENV)/has-test
+	$(BIN)/python $(PYTEST) -m "slow or device"
+
+gpu:  ## Installs nothing: $(PYTHON) must have JAX for your GPU, pytest and pytest-xdist
+	$(PYTHON) $(PYTEST) tests/test_device.py
+	$(PYTHON) -m benchmarks gpu
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import platform
+import tempfile
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
 
@@ -11,6 +12,7 @@ import jax
 
 SUITES = (
     "main",
+    "startup",
     "gpu",
     "methods",
     "gradients",
@@ -35,7 +37,9 @@ def main():
     versions = f"Python {platform.python_version()}, JAX {jax.__version__}"
     print(f"{versions}, {os.cpu_count()} cores, {device}")
     for name in names:
-        importlib.import_module(f"benchmarks.{name}").run()
+        with tempfile.TemporaryDirectory() as cache:
+            os.environ["PI0JAX_CACHE"] = cache  # so that a first call compiles
+            importlib.import_module(f"benchmarks.{name}").run()
 
 
 if __name__ == "__main__":

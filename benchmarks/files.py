@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 from scipy.special import ndtri
 
-from benchmarks.harness import ROOT, best, check, in_fresh_process, optional, p_values, table
+from benchmarks.harness import check, in_fresh_process, optional, p_values, table
 
 GROUPS, PER_GROUP, GROUPS_AT_ONCE = 20_000, 2500, 400
 CHROMOSOMES, VARIANTS = 22, 1_000_000
@@ -140,21 +138,7 @@ def _together():
         yield "qvalues, P", seconds, memory, theirs / seconds, np.nan
 
 
-def _start_up():
-    for name, arguments in {
-        "import jax": ["-c", "import jax"],
-        "pi0jax --help": ["-m", "pi0jax", "--help"],
-        "pi0jax estimate, 3051 rows": ["-m", "pi0jax", "estimate", "examples/golub_welch.csv.gz"],
-    }.items():
-        command = [sys.executable, *arguments]
-        yield (
-            name,
-            best(lambda c=command: subprocess.run(c, cwd=ROOT, check=True, capture_output=True), 4),
-        )
-
-
 def run():
-    table("Start-up", ["", "seconds"], _start_up())
     header = ["", "seconds", "peak MB", "× pandas and py-qvalue", "time over Arrow's read"]
     table("50 million rows in 20,000 groups, imports included", header, _long_table())
     header = ["", "seconds", "peak MB", "× pandas and py-qvalue", "time over that for P"]

@@ -18,7 +18,10 @@ from benchmarks.harness import (
 from pi0jax._kernels.threads import in_parallel, thread_count
 
 SHAPE = (4096, 10_000)
-_IMPORTS = "import numpy as np, pi0jax; pi0jax.estimate; rng = np.random.default_rng(0)\n"
+_IMPORTS = """
+import os, numpy as np, pi0jax
+os.environ["PI0JAX_CACHE"], _, rng = "off", pi0jax.estimate, np.random.default_rng(0)
+"""
 
 
 def one_read(array):

@@ -1,0 +1,8 @@
+"""Print the lowest declared version of each dependency, as requirements for pip."""
+
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))
+for requirement in project["project"]["dependencies"]:
+    print(requirement.replace(">=", "=="))
