@@ -49,6 +49,7 @@ def for_cuda(function, *shape, dtype=jnp.float32):
 
 
 @pytest.mark.parametrize("name", TRACED)
+@pytest.mark.slow
 def test_it_lowers_for_cuda_without_a_host_callback(name):
     assert "callback" not in for_cuda(TRACED[name], 8, 1000)
 

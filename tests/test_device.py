@@ -45,7 +45,7 @@ def numbers(fit):
 
 
 def counts(p):
-    return (p[..., None] * 32 // 1 == np.arange(32)).sum(-2)
+    return (p[..., None] * 32 // 1 == np.arange(32)[None, None]).sum(-2)
 
 
 CALLS = {

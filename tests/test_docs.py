@@ -37,6 +37,7 @@ def test_the_api_page_lists_every_public_name():
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
+@pytest.mark.slow
 def test_the_notebooks_run(path, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     monkeypatch.setenv("PI0JAX_SMALL", "1")

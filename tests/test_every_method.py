@@ -19,6 +19,7 @@ def test_the_estimate_is_near_the_truth(rng, method):
     assert np.isnan(fit.upper).all() or ((fit.lower <= fit.pi0) & (fit.pi0 <= fit.upper)).all()
 
 
+@pytest.mark.slow
 def test_padding_and_neighbours_change_nothing(rng, method):
     p = mixture(rng, 3000)
     padded = np.full(5000, np.nan)
@@ -42,6 +43,7 @@ def test_degenerate_data_never_raises(method):
     np.testing.assert_array_equal(fit.flags & Flag.FEW_VALUES != 0, fit.n < 100)
 
 
+@pytest.mark.slow
 def test_float32_under_jit_agrees_with_float64(rng, method):
     # n (n − 1) and squared counts would wrap in 32-bit integers here.
     p = mixture(rng, (3, 100_000)).astype(np.float32)
@@ -58,6 +60,7 @@ def test_it_lowers_for_cuda_without_a_host_callback(method):
     assert "callback" not in traced.lower(lowering_platforms=("cuda",)).as_text()
 
 
+@pytest.mark.slow
 def test_counts_give_what_the_values_give(rng, method):
     p = mixture(rng, 3000)
     counts = np.histogram(p, 3200, (0, 1))[0]
@@ -70,6 +73,7 @@ def test_counts_give_what_the_values_give(rng, method):
         )
 
 
+@pytest.mark.slow
 def test_gradients_match_finite_differences_and_stay_finite(rng, method):
     def pi0(p):
         return pi0jax.estimate(p, method, differentiable=True).pi0

@@ -34,6 +34,7 @@ def test_a_hard_threshold_refuses_a_gradient(rng):
     ],
     ids=["threshold", "bandwidth", "margin", "temperature", "upstream", "ragged"],
 )
+@pytest.mark.slow
 def test_first_and_second_derivatives_reach_options_and_inputs(rng, build, value):
     p, step = mixture(rng, 500), 1e-6
 

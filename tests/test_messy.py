@@ -149,6 +149,7 @@ def test_storey_plus_one_holds_the_fdr_that_its_proof_gives(rng, n):
     assert rate == pytest.approx(1 - 0.5**n, abs=3 * error)  # exact under the global null
 
 
+@pytest.mark.slow
 def test_the_one_step_interval_covers():
     models = [model for model in simulate.PAPER.values() if model.delta > 0]
     result = simulate.sweep(models, sizes=[1000, 5000, 10**5], methods="one_step", replicates=512)

@@ -53,6 +53,7 @@ each_model = pytest.mark.parametrize(("model", "alternative"), MODELS.values(), 
 
 
 @each_model
+@pytest.mark.slow
 def test_the_cdf_the_density_and_its_infimum(model, alternative):
     def cdf(p):
         return model.theta * p + (1 - model.theta) * alternative(p)
@@ -67,6 +68,7 @@ def test_the_cdf_the_density_and_its_infimum(model, alternative):
 
 
 @each_model
+@pytest.mark.slow
 def test_samples_follow_the_cdf(model, alternative):
     p, null = map(np.asarray, model.sample(3, 20_000, return_null=True))
     assert stats.kstest(p[null], "uniform").pvalue > 1e-3
@@ -85,6 +87,7 @@ def test_samples_follow_the_cdf(model, alternative):
         lambda x: Mixture([Ramp(s=2), Beta(a=0.5)], [x, 1]),
     ],
 )
+@pytest.mark.slow
 def test_models_are_differentiable_in_their_parameters(build):
     with jax.enable_x64():
         both = jax.jit(

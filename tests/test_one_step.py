@@ -44,6 +44,7 @@ def test_the_binned_density_matches_a_direct_sum(rng, bins):
     np.testing.assert_allclose(binned, direct, atol=1.5 / bins)
 
 
+@pytest.mark.slow
 def test_the_error_is_near_the_bound_and_the_oracle_is_on_it():
     methods = {"ours": "one_step", "paper": OneStep(margin=0, halves=True)}
     methods |= {str(start): Oracle((start, 1)) for start in (0.45, 0.5, 0.75)}

@@ -42,6 +42,7 @@ def test_storeys_error_matches_its_exact_value():
 @pytest.mark.parametrize(
     "model", [PAPER["2a"], BlockCorrelated(NormalShift(theta=0.8, mu=2), 10, 0.5)]
 )
+@pytest.mark.slow
 def test_chunks_and_devices_change_nothing(model):
     options = {
         "sizes": 200,
@@ -102,6 +103,7 @@ def assert_as_if_run_here(folder):
     assert table.model.iloc[-1] == "'=ramp"
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes(tmp_path):
     (tmp_path / "config.toml").write_text(CONFIG.replace("REPLICATES", "2_000_000"))
     child, deadline = start(tmp_path, "--chunk-size", "1"), time.monotonic() + 200
@@ -117,6 +119,7 @@ def test_a_killed_run_resumes(tmp_path):
     assert_as_if_run_here(tmp_path)
 
 
+@pytest.mark.slow
 def test_two_processes_over_loopback(tmp_path):
     (tmp_path / "config.toml").write_text(CONFIG.replace("REPLICATES", "5000"))
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -191,6 +194,7 @@ def test_a_bad_configuration_is_explained(run, tmp_path, text, message):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_papers_study(run, tmp_path):
     assert run("reproduce", "-o", "study", "--replicates", 300).status == 0
     assert len(list((tmp_path / "study").glob("figure?.png"))) == 4

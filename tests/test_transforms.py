@@ -67,6 +67,7 @@ def test_estimators_with_equal_fields_do_not_share_compiled_code(p):
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
 @pytest.mark.parametrize("method", ["auto", CelisseRobin(2, 7)], ids=["auto", "fine"])
 @pytest.mark.parametrize("spec", [("rows", None), (None, "rows")])
+@pytest.mark.slow
 def test_sharded_input_gives_the_same_result_and_stays_where_it_is(rng, axis_type, method, spec):
     p = mixture(rng, (64, 10_000)).astype(np.float32)
     mesh = jax.make_mesh((4,), ("rows",), (axis_type,), devices=jax.devices("cpu"))
@@ -88,6 +89,7 @@ def test_sharded_input_gives_the_same_result_and_stays_where_it_is(rng, axis_typ
     ],
     ids=["mean", "qvalues", "local_fdr"],
 )
+@pytest.mark.slow
 def test_functions_that_sort_run_under_shard_map(p, function):
     mesh, rows = jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu")), PartitionSpec("rows")
     mapped = jax.jit(jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows))

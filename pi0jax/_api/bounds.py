@@ -18,6 +18,7 @@ from pi0jax._engine import dispatch
 from pi0jax._engine.validation import OnInvalid, should_raise
 from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.names import Method
+from pi0jax._flags import FEW_VALUES_BELOW
 from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.groups import Grouped, label_array
 from pi0jax._inputs.labels import aligned
@@ -71,7 +72,7 @@ class _UpperBound(Rule):
         bound = jnp.minimum(everywhere.min(), (watched / widths[_WATCHED]).min())
         # A gap below 1, as in a lattice, shows that the nulls are not valid there. The default
         # estimate allows for that, and raising a bound keeps it true.
-        bound = jnp.maximum(bound, Auto()(sample, 0.95).pi0)
+        bound = jnp.maximum(bound, jnp.where(n < FEW_VALUES_BELOW, 0, Auto()(sample, 0.95).pi0))
         return jnp.where(diagnose(sample).truncated, 1, jnp.minimum(bound, 1))
 
 

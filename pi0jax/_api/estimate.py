@@ -99,6 +99,7 @@ def estimate(
     Returns:
         One entry per data set, as NumPy arrays for NumPy input and JAX arrays for JAX input.
 
+    >>> import numpy as np
     >>> p = np.concatenate([np.linspace(0, 1, 800), np.full(200, 1e-4)])
     >>> print(estimate(p, "storey").pi0)
     0.8

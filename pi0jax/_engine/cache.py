@@ -15,7 +15,7 @@ from typing import Any
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled
 
-from pi0jax._engine import identity
+from pi0jax._engine import identity, internals
 
 MOST_BYTES = 256 * 2**20
 _OFF = ("off", "0", "none", "false")
@@ -63,7 +63,8 @@ def load(key: str, device: Any) -> Compiled | None:
                 with suppress(OSError):
                     os.utime(file.name)  # the least recently used go first
                 code, takes, gives = pickle.loads(content)
-                return deserialize_and_load(code, takes, gives, device.client, [device])
+                with internals.without_xla_logs():
+                    return deserialize_and_load(code, takes, gives, device.client, [device])
     return None
 
 
@@ -72,6 +73,8 @@ def save(key: str, executable: Compiled) -> None:
         # After an edit, this process may hold a mix of old and new code.
         if (folder := _folder()) and identity.source_digest() == identity.SOURCE_AT_IMPORT:
             content = pickle.dumps(serialize(executable))
+            if pickle.loads(content)[2] != executable.out_tree:  # as for Equinox's modules
+                return
             _make_room(folder, MOST_BYTES - len(content) - _CHECKSUM_BYTES)
             descriptor, draft = tempfile.mkstemp(_SUFFIX, dir=folder)
             try:

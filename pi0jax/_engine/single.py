@@ -29,8 +29,7 @@ _STEP = 16 * SEGMENT
 _LONGEST = 128 * _STEP
 _MOST_NUMBERS = 64  # the number of values and the plan's floats, as float64 after the values
 _FLOAT = "a float from the buffer"
-# Before JAX 0.12, the products of a lone row round differently from those of a small batch.
-_ROWS = 2 if jax.__version_info__ < (0, 12) else 1
+_ROWS = 2  # the products of a lone row round differently from those of a small batch
 
 
 @jax.tree_util.register_dataclass

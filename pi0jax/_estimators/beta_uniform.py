@@ -1,6 +1,7 @@
 """The beta-uniform mixture."""
 
-import equinox as eqx
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +23,7 @@ _STARTS = [
 ]
 
 
-class BetaUniformFit(eqx.Module):
+class BetaUniformFit(NamedTuple):
     """The density is weight + (1 − weight) · shape · p^(shape − 1)."""
 
     weight: Float[Array, " *batch"]

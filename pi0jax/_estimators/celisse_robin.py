@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -26,7 +27,7 @@ _HIGHEST_LEVEL = 16
 _TIE_ULPS = 8
 
 
-class ChosenPartition(eqx.Module):
+class ChosenPartition(NamedTuple):
     """Of `bins` equal bins, `start` to `stop − 1` are merged; p̂ is `held_out`."""
 
     bins: Int[Array, " *batch"]

@@ -24,7 +24,7 @@ _ITERATIONS = 30
 _CENTRING = 0.25
 
 
-class ConvexDensity(eqx.Module):
+class ConvexDensity(NamedTuple):
     """`weights` are those of the uniform, then of the triangles that end at 0.01, 0.02, ..., 1."""
 
     weights: Float[Array, "*batch 101"]

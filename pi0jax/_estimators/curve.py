@@ -1,7 +1,7 @@
 """Estimators that read the curve π(λ) = #{p ≥ λ} / (n (1 − λ)) on a grid of thresholds."""
 
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ QVALUE_THRESHOLDS = tuple(min(0.05 + 0.05 * k, 0.95) for k in range(19))
 _MOST_THRESHOLDS = 1000
 
 
-class Curve(eqx.Module):
+class Curve(NamedTuple):
     """π(λ) at each threshold, not clipped, and the threshold at which the estimate is read."""
 
     curve: Float[Array, "*batch thresholds"]

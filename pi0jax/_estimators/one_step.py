@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -27,7 +28,7 @@ _LEAST_CHANCE = 1e-4  # keeps θδ off 0 and 1, where the score is infinite
 _SURELY_FLAT = 0.33
 
 
-class Step(eqx.Module):
+class Step(NamedTuple):
     """The estimate is `pilot + step`, clipped. `delta` is the length of the flat set.
 
     Where that set is empty or the pilot is 0, `stepped` is False and the pilot is kept.

@@ -21,7 +21,7 @@ from pi0jax._math.smoothing import kernel
 _CLIP = 1e-8  # as in qvalue
 _SHARP_CLIP = 1e-20  # far enough that the values piled there cannot blur into the nulls
 _SHARP_WIDTH = 0.7  # in null standard deviations; balances noise and blur from n = 1000 up
-_MARGIN = 0.25  # standard errors, lest a chance cluster of nulls pass for effects
+_MARGIN = 1.0  # standard errors
 _LONE_DENSITY = 0.1  # effects per unit of score that stand in for the value left out
 _GRID = 2048
 
@@ -52,7 +52,7 @@ def _normal_scores(sharp: bool, p: Float[Array, "*rows m"]) -> Float[Array, "*ro
 
 
 def _null_over_mixture(
-    sharp: bool, scores: Float[Array, " m"], n: Array, adjust: Array
+    sharp: bool, scores: Float[Array, " m"], n: Array, pi0: Array, adjust: Array
 ) -> Float[Array, " m"]:
     """For sorted normal scores, φ over a Gaussian kernel estimate of their density.
 
@@ -70,24 +70,27 @@ def _null_over_mixture(
     counts = scatter_by_row(partial(count_indices, size=_GRID), cell).astype(dtype)
     density = kernel.smooth(counts, bandwidth / span) * (_GRID / (n * span))
     at_values = kernel.interpolate(density, position)
-    if sharp:
-        own = 1 / (n * bandwidth * (2 * np.pi) ** 0.5)
-        others = at_values - own
-        error = safe_sqrt(others * own * 0.5**0.5)
-        at_values = jnp.maximum(others - _MARGIN * error, 0) + _LONE_DENSITY / n
     variance = (1 + sharp * bandwidth**2).astype(scores.dtype)
     normal = jnp.exp(scores**2 * (-0.5 / variance)) * (2 * np.pi * variance) ** -0.5
+    if sharp:
+        own, nulls = 1 / (n * bandwidth * (2 * np.pi) ** 0.5), pi0 * normal
+        excess = jnp.maximum(at_values - own - nulls, 0)
+        # Breiman's garrote: an excess that a chance cluster of nulls could make counts as none.
+        noise = _MARGIN**2 * nulls * own * 0.5**0.5
+        at_values = nulls + jnp.maximum(excess - ratio(noise, excess), 0) + _LONE_DENSITY / n
     return jnp.where(present, normal / jnp.maximum(at_values, np.finfo(dtype).tiny), jnp.nan)
 
 
-def _ratios(sharp: bool, scores: Array, n: Array, adjust: Array) -> Array:
-    by_row = jnp.vectorize(partial(_null_over_mixture, sharp), signature="(m),(),()->(m)")
-    return by_row(scores, n, adjust)
+def _ratios(sharp: bool, scores: Array, n: Array, pi0: Array, adjust: Array) -> Array:
+    by_row = jnp.vectorize(partial(_null_over_mixture, sharp), signature="(m),(),(),()->(m)")
+    return by_row(scores, n, pi0, adjust)
 
 
-def _ratios_on_host(sharp: bool, p: np.ndarray, n: np.ndarray, adjust: np.ndarray) -> Array:
+def _ratios_on_host(
+    sharp: bool, p: np.ndarray, n: np.ndarray, pi0: np.ndarray, adjust: np.ndarray
+) -> Array:
     # Compiled apart, as XLA would otherwise compute the scores again beside each gather.
-    return call_compiled(_ratios, sharp, call_compiled(_normal_scores, sharp, p), n, adjust)
+    return call_compiled(_ratios, sharp, call_compiled(_normal_scores, sharp, p), n, pi0, adjust)
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class LocalRule:
         p = (off_zero(p) if sharp and self.may_be_rounded else p) / reach[..., None]
         ratios: AnyArray
         if isinstance(p, np.ndarray):
-            ratios = padded_call(partial(_ratios_on_host, sharp), p, n, adjust)
+            ratios = padded_call(partial(_ratios_on_host, sharp), p, n, pi0, adjust)
         else:
             ratios = _ratios(
                 sharp, jax.lax.optimization_barrier(_normal_scores(sharp, p)), n, adjust

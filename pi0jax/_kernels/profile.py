@@ -44,7 +44,7 @@ def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
     """float32 stand-ins for float64 values, given as their low and high halves.
 
     Rounding is toward 0, as rounding to nearest would carry a value across an edge. A value
-    outside [0, 1] becomes 2, and only 0 becomes 0. Working on halves lets the CPU fill its vectors
+    outside [0, 1] becomes 2, and a tiny one the least normal number. Working on halves lets the CPU fill its vectors
     with 32-bit lanes.
     """
     low, high = halves[..., 0], halves[..., 1]
@@ -54,7 +54,7 @@ def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
     outside = (high + (low > _ULPS_ABOVE_ONE[8]) > one) & (sticky != _float32_bits(-0.0))
     raised = _bits(jnp.maximum(lax.bitcast_convert_type(high, jnp.int32), np.int32(rebias)))
     magnitude = sticky & np.uint32(0x7FFFFFFF)
-    bits = jnp.maximum((raised - rebias) << 3 | low >> 29, jnp.minimum(magnitude, 1))
+    bits = jnp.maximum((raised - rebias) << 3 | low >> 29, jnp.minimum(magnitude, 1) << 23)
     bits = jnp.where(outside, _float32_bits(2), bits)
     bits = jnp.where(magnitude > infinity, _float32_bits(np.nan), bits)
     return lax.bitcast_convert_type(bits, jnp.float32)
@@ -95,10 +95,12 @@ def encode(
     ends = jnp.where(x < NEAR_ONE[0], mixed & np.uint32(2**32 - 2**_FIRST_HASH_BIT), ends)
     # Two steps of the exponent, which starts at bit 23, make a factor of 4.
     depth = (_float32_bits(NEAR_ZERO[0]) - bit - _bits(x)) >> 24
-    zero = _bits(x) == 0  # as floats, subnormals would equal 0 too
-    depth = jnp.where(zero, np.uint32(_ZERO_BIT), jnp.minimum(depth, len(NEAR_ZERO) - 1))
-    ends = jnp.where(x < NEAR_ZERO[0], bit << depth, ends)
-    return (even, ends), jnp.where(jnp.isnan(values) | zero, 0, _bits(values))
+    ends = jnp.where(x < NEAR_ZERO[0], bit << jnp.minimum(depth, len(NEAR_ZERO) - 1), ends)
+    # Only some devices tell a subnormal from 0, so it counts as a zero on all of them.
+    ends = jnp.where(x < np.finfo(np.float32).tiny, bit << _ZERO_BIT, ends)
+
+    ignored = jnp.isnan(values) | (_bits(values) == _float32_bits(-0.0))
+    return (even, ends), jnp.where(ignored, 0, _bits(values))
 
 
 def highest_valid(dtype: np.dtype) -> np.floating:

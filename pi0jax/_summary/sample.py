@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._kernels.bins import Binning, Bins
+from pi0jax._kernels.bins import Bins
 from pi0jax._kernels.profile import PROFILE_BINS
 from pi0jax._math.linear import running_sum
 from pi0jax._math.numerics import is_traced
@@ -90,14 +90,16 @@ class Sample(eqx.Module):
         marks: None if only counts were given.
         values: the p-values, with NaN for missing ones, if `Needs.values` asks for them.
         soft: how to smooth hard steps, if the estimate is to be differentiable.
+        cuts: thresholds that are arguments of compiled code, each with the count from there up.
     """
 
     n: Float[Array, ""]
     histograms: tuple[Float[Array, " bins"], ...]
-    binnings: tuple[Binning, ...]
+    binnings: tuple[Bins, ...] = eqx.field(static=True)
     marks: Marks | None = None
     values: Float[Array, " length"] | None = None
     soft: Soft | None = None
+    cuts: tuple[tuple[Float[Array, ""], Float[Array, ""]], ...] = ()
 
     @classmethod
     def from_counts(cls, counts: Float[Array, " bins"], bins: Bins) -> "Sample":
@@ -108,28 +110,22 @@ class Sample(eqx.Module):
         # Counts made by the user cannot tell us on which side their edges were closed.
         fits = Bins.nearly_refines if self.marks is None else Bins.refines
         for fine, counts in zip(self.binnings, self.histograms, strict=True):
-            if isinstance(fine, Bins) and fits(fine, bins):
+            if fits(fine, bins):
                 return fine.coarsen(counts, bins)
         raise bins_not_held(bins)
 
-    @property
-    def given_bins(self) -> Bins:
-        """The profile's, or those that the user counted on."""
-        assert isinstance(self.binnings[0], Bins)
-        return self.binnings[0]
-
     def profile(self) -> Float[Array, " cells"]:
         """Counts on `PROFILE_BINS`. Other bins are spread over them as if flat within each."""
-        if self.marks is not None or self.given_bins.nearly_refines(PROFILE_BINS):
+        if self.marks is not None or self.binnings[0].nearly_refines(PROFILE_BINS):
             return self.counts(PROFILE_BINS)
-        given, wanted = np.array(self.given_bins.edges), np.array(PROFILE_BINS.edges)
+        given, wanted = np.array(self.binnings[0].edges), np.array(PROFILE_BINS.edges)
         overlap = np.diff(np.clip(wanted, given[:-1, None], given[1:, None]), axis=1)
         return self.histograms[0] @ (overlap / np.diff(given)[:, None]).astype(self.n.dtype)
 
     def start_of_last_bin(self) -> Float[Array, ""]:
         """The last edge of `PROFILE_BINS` that the last bin with any values lies beyond."""
         edges = np.array(PROFILE_BINS.edges)
-        starts = edges[np.searchsorted(edges, self.given_bins.edges[:-1], "right") - 1]
+        starts = edges[np.searchsorted(edges, self.binnings[0].edges[:-1], "right") - 1]
         return jnp.where(self.histograms[0] > 0, starts.astype(self.n.dtype), 0).max()
 
     def count_from(self, threshold: Any) -> Float[Array, ""]:
@@ -145,10 +141,10 @@ class Sample(eqx.Module):
 
     def _count_from_nearest_edge(self, threshold: Array) -> Float[Array, ""]:
         """For a threshold that was known before compiling, and so is an edge of some bins."""
-        starts, tails = [], []
+        starts, tails = [at[None] for at, _ in self.cuts], [count[None] for _, count in self.cuts]
         for bins, counts in zip(self.binnings, self.histograms, strict=True):
-            if not isinstance(bins, Bins) or bins.closed == "left":
-                starts.append(jnp.pad(jnp.asarray(bins.thresholds(counts.dtype)), (1, 0)))
+            if bins.closed == "left":
+                starts.append(np.array(bins.edges[:-1], counts.dtype))
                 tails.append(running_sum(counts, reverse=True))
         distance = jnp.abs(jnp.concatenate(starts) - threshold)
         return jnp.where(distance == distance.min(), jnp.concatenate(tails), 0).max()

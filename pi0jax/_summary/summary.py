@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from pi0jax._kernels import profile
-from pi0jax._kernels.bins import Binning, Bins
+from pi0jax._kernels.bins import Binning, Bins, Cut
 from pi0jax._math.numerics import is_traced, namespace
 from pi0jax._summary.sample import Marks, Sample
 
@@ -94,10 +94,12 @@ def as_sample(
     """Unpack the summary of one data set."""
     dtype = largest.dtype
     common, *extra = jnp.split(counters, np.cumsum([profile.COUNTERS, *map(len, extra_bins)])[:-1])
+    counted = [(bins, counts.astype(dtype)) for bins, counts in zip(extra_bins, extra, strict=True)]
+    fixed = {bins: counts for bins, counts in counted if isinstance(bins, Bins)}
     return Sample(
         n=profile.total(common).astype(dtype),
-        histograms=tuple(c.astype(dtype) for c in (profile.histogram(common), *extra)),
-        binnings=(profile.PROFILE_BINS, *extra_bins),
+        histograms=(profile.histogram(common).astype(dtype), *fixed.values()),
+        binnings=(profile.PROFILE_BINS, *fixed),
         marks=Marks(
             largest,
             profile.exact_zeros(common).astype(dtype),
@@ -105,4 +107,7 @@ def as_sample(
             profile.multiplicity(common, dtype),
         ),
         values=values,
+        cuts=tuple(
+            (b.thresholds(dtype)[0], counts[1]) for b, counts in counted if isinstance(b, Cut)
+        ),
     )

@@ -92,10 +92,10 @@ class Auto(Estimator):
 
     def __call__(self, sample: Sample, level: Level) -> Fit:
         found, n, z = diagnose(sample), jnp.maximum(sample.n, 1), normal_multiplier(level)
-        resolved = sample.given_bins.nearly_refines(PROFILE_BINS)
+        resolved = sample.binnings[0].nearly_refines(PROFILE_BINS)
         smooth = _averaged(found, n, resolved)
         reach, counts = _own_range(sample, found)
-        last_start = jnp.where(reach < 1, 0.8 * reach, 0.5)
+        last_start = reach * jnp.where((reach < 1) & (found.rise < 1), 0.8, 0.5)
         coarse = tails.lowest_tail(counts, found.excess_ties, reach, last_start)
         rough = jnp.where(reach < 1, 1, _roughness(found, n))
         fit = Spread(*(a + rough * (b - a) for a, b in zip(smooth, coarse, strict=True)))
