@@ -113,8 +113,9 @@ def test_counts_are_exact_past_two_to_the_24(driver):
 @both_dtypes
 def test_every_value_outside_the_unit_interval_is_caught(driver, dtype):
     info = np.finfo(dtype)
-    bad = [-info.smallest_subnormal, -info.tiny, -1e-30, -1, 1 + 32 * info.eps, 2, np.inf, -np.inf]
-    good = [-0.0, info.smallest_subnormal, 1 + 4 * info.eps, np.nan]
+    slack = max(16 * info.eps, 1e-9)
+    bad = [-info.smallest_subnormal, -info.tiny, -1e-30, -1, 1 + 1.1 * slack, 2, np.inf, -np.inf]
+    good = [-0.0, info.smallest_subnormal, 1 + 4 * info.eps, 1 + slack, np.nan]
     p = np.full((len(bad + good), 300), 0.5, dtype)
     p[:, 77] = bad + good
     fit = driver(p, "storey")

@@ -109,6 +109,6 @@ class LocalRule:
             ratios = padded_call(partial(_ratios_on_host, sharp), p, n, pi0, adjust)
         else:
             ratios = _ratios(
-                sharp, jax.lax.optimization_barrier(_normal_scores(sharp, p)), n, adjust
+                sharp, jax.lax.optimization_barrier(_normal_scores(sharp, p)), n, pi0, adjust
             )
         return unranked(at_most(times(greatest_so_far(ratios), pi0[..., None]), 1), order)

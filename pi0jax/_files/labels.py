@@ -59,7 +59,7 @@ class Labels:
             pairs = codes * np.int64(len(dictionary)) + more[starts]
             distinct, codes = np.unique(pairs, return_inverse=True)
             size = len(distinct)
-        first_run = np.full(size, len(starts))
+        first_run: np.ndarray = np.full(size, len(starts))
         np.minimum.at(first_run, codes, np.arange(len(starts)))
         first_run = np.sort(first_run[first_run < len(starts)])
         numbers = np.zeros(size, np.int32)

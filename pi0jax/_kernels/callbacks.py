@@ -24,7 +24,10 @@ def _by_numpy(function: Callable[..., np.ndarray], dtype: Any, *arrays: Array) -
         out, table = (np.asarray(x).reshape(-1, x.shape[-1]) for x in buffers[:2])
         # A side column is a table like the first. Any other array has a number per row.
         shapes = (table.shape if is_table else -1 for is_table in tables)
-        inputs = [table, *map(np.reshape, map(np.asarray, buffers[2:]), shapes)]
+        inputs = [
+            table,
+            *(np.asarray(x).reshape(s) for x, s in zip(buffers[2:], shapes, strict=True)),
+        ]
         height = max(host_sort.SPAN // table.shape[1], 1)
 
         def fill(top: int) -> None:

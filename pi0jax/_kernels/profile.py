@@ -44,8 +44,8 @@ def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
     """float32 stand-ins for float64 values, given as their low and high halves.
 
     Rounding is toward 0, as rounding to nearest would carry a value across an edge. A value
-    outside [0, 1] becomes 2, and a tiny one the least normal number. Working on halves lets the CPU fill its vectors
-    with 32-bit lanes.
+    outside [0, 1] becomes 2, and a tiny one the least normal number. Working on halves lets the
+    CPU fill its vectors with 32-bit lanes.
     """
     low, high = halves[..., 0], halves[..., 1]
     one, infinity, rebias = np.uint32(0x3FF00000), np.uint32(0x7FF00000), np.uint32(896 << 20)

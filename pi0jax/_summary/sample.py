@@ -144,7 +144,7 @@ class Sample(eqx.Module):
         starts, tails = [at[None] for at, _ in self.cuts], [count[None] for _, count in self.cuts]
         for bins, counts in zip(self.binnings, self.histograms, strict=True):
             if bins.closed == "left":
-                starts.append(np.array(bins.edges[:-1], counts.dtype))
+                starts.append(jnp.array(bins.edges[:-1], counts.dtype))
                 tails.append(running_sum(counts, reverse=True))
         distance = jnp.abs(jnp.concatenate(starts) - threshold)
         return jnp.where(distance == distance.min(), jnp.concatenate(tails), 0).max()

@@ -95,7 +95,7 @@ class Auto(Estimator):
         resolved = sample.binnings[0].nearly_refines(PROFILE_BINS)
         smooth = _averaged(found, n, resolved)
         reach, counts = _own_range(sample, found)
-        last_start = reach * jnp.where((reach < 1) & (found.rise < 1), 0.8, 0.5)
+        last_start = reach * jnp.where((reach < 1) & (found.rise < 1), 0.8, 7 / 16)
         coarse = tails.lowest_tail(counts, found.excess_ties, reach, last_start)
         rough = jnp.where(reach < 1, 1, _roughness(found, n))
         fit = Spread(*(a + rough * (b - a) for a, b in zip(smooth, coarse, strict=True)))
