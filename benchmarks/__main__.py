@@ -12,8 +12,8 @@ import jax
 
 SUITES = (
     "main",
-    "startup",
     "gpu",
+    "startup",
     "methods",
     "gradients",
     "sweeps",

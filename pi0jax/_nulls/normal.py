@@ -48,12 +48,11 @@ class LogDensity(NamedTuple):
     sy: Array
     yy: Array
 
-    @property
-    def convexity(self) -> Float[Array, " 2"]:
-        """The coefficient c over its standard error, with b free."""
+    def bend(self) -> tuple[Float[Array, " 2"], Float[Array, " 2"]]:
+        """The coefficient c with b free, and the same over its standard error."""
         slant = self.zs / self.zz
-        spread = jnp.maximum(self.ss - slant * self.zs, 1e-6)
-        return (self.sy - slant * self.zy) * jnp.sqrt(self.total / spread)
+        ss, sy = jnp.maximum(self.ss - slant * self.zs, 1e-6), self.sy - slant * self.zy
+        return sy / ss, sy * jnp.sqrt(self.total / ss)
 
 
 @cache

@@ -116,5 +116,7 @@ class Auto(Estimator):
         lower, upper = jnp.minimum(lower, 1 - z / n), 1 - (1 - upper) * kept
         pi0 = 1 - (1 - pi0) * kept
         # A filter removes nulls from the right of the histogram, where they would be counted.
-        step_up = StepUp(jnp.where(found.truncated, 1, pi0), doubts.in_shared_noise(shape))
+        step_up = StepUp(
+            jnp.where(found.truncated, 1, pi0), doubts.in_shared_noise(bins, shape, pi0)
+        )
         return Fit(pi0, lower, upper, 0, AutoDetails(reach), Null(reach=reach), step_up)

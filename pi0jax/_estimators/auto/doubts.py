@@ -11,6 +11,9 @@ from pi0jax._nulls.normal import LogDensity, fit_normal_null
 from pi0jax._nulls.scores import upper_scores, upper_tails
 
 _WEAK_SHIFTS = np.geomspace(0.25, 1, 16)
+# Shared noise gives up to 0.48. The accuracy suite's models with weak effects give 0.8 or more.
+_BEND_PER_EFFECT = (0.45, 0.65)
+_TWO_SIDED_FALL = 0.06  # of 1 − π0, from p = 0.8 to 1; a one-sided shift of 1 gives 0.2
 _SHAPE_ERROR = 0.003  # real nulls are not quite normal, however many there are
 
 
@@ -24,14 +27,24 @@ def with_another_null(shape: LogDensity, pi0: Array, z: Array | float) -> tuple[
     return jnp.minimum(*lowest), jnp.maximum(*highest)
 
 
-def in_shared_noise(shape: LogDensity) -> Float[Array, ""]:
+def _falls_to_the_end(counts: Float[Array, " 32"], pi0: Array) -> Array:
+    """By how many standard errors the last bins fall faster than two-sided p-values can."""
+    before, last = counts[23:28].mean(), counts[30:].mean()
+    allowed = _TWO_SIDED_FALL * (1 - pi0) * counts.mean()
+    return (before - last - allowed) / jnp.sqrt(before / 5 + last / 2 + 1)
+
+
+def in_shared_noise(counts: Float[Array, " 32"], shape: LogDensity, pi0: Array) -> Float[Array, ""]:
     """From 0 to 1, how far noise that all tests share could be what tilts the histogram.
 
-    Such noise shifts the scores and narrows them, which bends the log density down. Uniform nulls
-    with effects beside them bend it up, on the scale of either kind of test.
+    Uniform nulls with effects beside them bend the log density up. Shared noise shifts the scores
+    and narrows them, which bends it down. Only the folding of two-sided scores bends it up a
+    little, so unless the tests are clearly one-sided, the bend must be in proportion to 1 − π0.
     """
-    one_sided, two_sided = shape.convexity
-    return 1 - ramp(one_sided, 2, 3) * ramp(two_sided, 0, 1)
+    bend, score = shape.bend()
+    one_sided = ramp(_falls_to_the_end(counts, pi0), 0.5, 1.5)
+    in_proportion = ramp(bend[1] / jnp.maximum(1 - pi0, 1e-3), *_BEND_PER_EFFECT)
+    return 1 - ramp(score[0], 2, 3) * ramp(score[1], 0, 1) * jnp.maximum(one_sided, in_proportion)
 
 
 @cache

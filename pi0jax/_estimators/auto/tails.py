@@ -57,8 +57,8 @@ def lowest_tail(counts: Float[Array, " cells"], ties: Array, reach: Array, last:
     raised = estimates + _ESTIMATE_MARGIN * errors
     pi0 = raised.min()
     error = jnp.where(raised == pi0, errors, 0).max()
-    # Its bias is unknown: allow for as many hidden effects as seen ones, up to a quarter of π0.
-    hidden = jnp.maximum(jnp.minimum(1 - pi0, pi0 / 4), 0)
+    # Its bias is unknown: allow for four hidden effects to each seen, up to a quarter of π0.
+    hidden = jnp.maximum(jnp.minimum(4 * (1 - pi0), pi0 / 4), 0)
     return Spread(pi0, 2 * error + hidden / 2, error)
 
 
