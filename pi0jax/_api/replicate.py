@@ -142,7 +142,7 @@ def _by_number(
 
 def _threshold(name: Hashable, p: np.ndarray) -> float | None:
     """The largest p-value of a study that lists only its small ones."""
-    is_truncated = Flag.of(estimate({name: p}, "storey").flags) & Flag.TRUNCATED
+    is_truncated = Flag.of(estimate({name: p}).flags) & Flag.TRUNCATED
     return float(np.nanmax(p)) if is_truncated else None
 
 
