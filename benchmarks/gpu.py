@@ -124,7 +124,6 @@ def run():
     table("16,384 × 65,536 float32", ["", "first call, s", "ms", "GB/s", "% of one read"], rows)
     table("Other jobs", ["", "first call, s", "ms"], _other_jobs(p))
     _, first, _, _, share = next(row for row in rows if row[0] == "pi0jax, auto")
-    print(
-        f"\nThe main job's answers agreed with the CPU's. auto reaches {share:.0f}% of one read's speed"
-    )
-    print(f"(the goal is 60%), and its first call took {first:.1f} s (the goal is 5 s).")
+    print("\nThe main job's answers agreed with the CPU's.")
+    print(f"auto reaches {share:.0f}% of one read's speed; the goal is 60%.")
+    print(f"Its first call took {first:.1f} s; the goal is 5 s.")

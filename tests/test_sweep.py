@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pi0jax import Storey, simulate
+from pi0jax import Auto, Storey, simulate
 from pi0jax.simulate import PAPER, BlockCorrelated, NormalShift, sweep
 from tests.helpers import ROOT
 
@@ -213,3 +213,27 @@ def test_the_coordinator_listens_only_where_it_is_told(run, monkeypatch):
     monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **options: seen.update(options))
     run("sweep", "absent.toml", "-o", "out", "--coordinator", "127.0.0.1:7777")
     assert seen == {"coordinator_bind_address": "127.0.0.1:7777"}
+
+
+def test_a_stored_sweep_need_not_know_a_newer_option_that_is_off(tmp_path):
+    def run(method):
+        model = simulate.PAPER["1a"]
+        return sweep(model, sizes=300, methods={"m": method}, replicates=8, output=tmp_path)
+
+    first = run(Auto())
+    state = json.loads((tmp_path / "sweep.json").read_text())
+    del state["configuration"]["methods"]["m"]["exact_null"]  # as 0.1.0 wrote it
+    (tmp_path / "sweep.json").write_text(json.dumps(state | {"pi0jax": "0.1.0"}))
+    np.testing.assert_array_equal(run(Auto()).totals, first.totals)
+    with pytest.raises(ValueError, match="different configuration"):
+        run(Auto(exact_null=True))
+
+
+def test_a_subclass_is_simulated_by_its_own_draw():
+    class Halved(simulate.Ramp):
+        def draw(self, key, shape):
+            p, null = super().draw(key, shape)
+            return p / 2.001, null
+
+    result = sweep(Halved(theta=0.8, s=2), sizes=300, methods="storey", replicates=8)
+    assert result.columns()["bias"].item() == pytest.approx(-0.8)
