@@ -15,7 +15,7 @@ from pi0jax._fdr.grid import off_zero
 from pi0jax._fdr.null_share import NullShare
 from pi0jax._fdr.ranking import at_most, greatest_so_far, ranked, times, unranked
 from pi0jax._kernels.bins import count_indices
-from pi0jax._math.numerics import AnyArray, ratio, safe_sqrt, scatter_by_row
+from pi0jax._math.numerics import AnyArray, ratio, safe_sqrt, scatter_by_row, stable_numerics
 from pi0jax._math.smoothing import kernel
 
 _CLIP = 1e-8  # as in qvalue
@@ -51,6 +51,34 @@ def _normal_scores(sharp: bool, p: Float[Array, "*rows m"]) -> Float[Array, "*ro
     return jnp.where(present, jnp.where(p > 0.5, -score, score), jnp.nan)
 
 
+def _smoothed_cells(position: Float[Array, " m"], bandwidth: Array) -> Float[Array, " m"]:
+    """The kernel average of the counts, at each value. Positions past the grid count for nothing."""
+    counts = scatter_by_row(partial(count_indices, size=_GRID), position.astype(jnp.int32))
+    return kernel.interpolate(kernel.smooth(counts.astype(position.dtype), bandwidth), position)
+
+
+def _smoothed_splines(position: Float[Array, " m"], bandwidth: Array) -> Float[Array, " m"]:
+    """The same with each value shared among three cells, so that the counts move as it does."""
+    cells = position.astype(jnp.int32)[:, None] + np.array([-1, 0, 1], np.int32)
+    part = position - jnp.floor(position)
+    shares = jnp.stack([(1 - part) ** 2 / 2, 0.5 + part * (1 - part), part**2 / 2], -1)
+    counts = jnp.zeros(_GRID, position.dtype).at[cells].add(shares, wrap_negative_indices=False)
+    return (kernel.smooth(counts, bandwidth).take(cells, mode="clip") * shares).sum(-1)
+
+
+@jax.custom_jvp
+def _smoothed_counts(position: Float[Array, " m"], bandwidth: Array) -> Float[Array, " m"]:
+    return _smoothed_cells(position, bandwidth)
+
+
+@_smoothed_counts.defjvp
+def _smoothed_counts_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    with stable_numerics():  # a rule is traced later, outside its caller
+        return _smoothed_counts(*primals), jax.jvp(_smoothed_splines, primals, tangents)[1]
+
+
 def _null_over_mixture(
     sharp: bool, scores: Float[Array, " m"], n: Array, pi0: Array, adjust: Array
 ) -> Float[Array, " m"]:
@@ -65,11 +93,9 @@ def _null_over_mixture(
     bandwidth = adjust * n**-0.2 * (_SHARP_WIDTH if sharp else 0.9 * _spread(x, present, n))
     # Three bandwidths of margin keep the reflections at the ends away from the data.
     low, span = x[0] - 3 * bandwidth, _quantile(x, n, 1) - x[0] + 6 * bandwidth
-    position = (x - low) * (_GRID / span)
-    cell = jnp.where(present, position.astype(jnp.int32), _GRID)
-    counts = scatter_by_row(partial(count_indices, size=_GRID), cell).astype(dtype)
-    density = kernel.smooth(counts, bandwidth / span) * (_GRID / (n * span))
-    at_values = kernel.interpolate(density, position)
+    low, span = jax.lax.stop_gradient((low, span))  # the estimate does not depend on its grid
+    position = jnp.where(present, (x - low) * (_GRID / span), _GRID + 1)
+    at_values = _smoothed_counts(position, bandwidth / span) * (_GRID / (n * span))
     variance = (1 + sharp * bandwidth**2).astype(scores.dtype)
     normal = jnp.exp(scores**2 * (-0.5 / variance)) * (2 * np.pi * variance) ** -0.5
     if sharp:

@@ -1,7 +1,7 @@
 """Counts that are twice differentiable in the p-values."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import equinox as eqx
 import jax
@@ -37,18 +37,22 @@ class Soft(eqx.Module):
         check_option("temperature", self.temperature, lambda t: t > 0, "positive")
 
 
-@jax.custom_jvp
-def without_gradient(x: Array) -> Array:
-    """Marks the input of a hard count, whose gradient would silently be zero."""
+_HARD_COUNTS = (
+    "hard counts have no gradient. `estimate`, `compare`, `qvalues` and `local_fdr` take "
+    "differentiable=True for a smooth estimate. In any function, jax.lax.stop_gradient on the "
+    "input holds the result constant."
+)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def without_gradient(x: Array, advice: str = _HARD_COUNTS) -> Array:
+    """Marks the input of a hard step, whose gradient would silently be zero."""
     return x
 
 
 @without_gradient.defjvp
-def _refuse_gradient(primals: Any, tangents: Any) -> Any:
-    raise TypeError(
-        "hard counts have no gradient. Pass differentiable=True for a smooth estimate, "
-        "or apply jax.lax.stop_gradient to the input to hold π0 constant."
-    )
+def _refuse_gradient(advice: str, primals: tuple[Array], tangents: tuple[Array]) -> NoReturn:
+    raise TypeError(advice)
 
 
 def _share_above(distance: Array) -> Array:
