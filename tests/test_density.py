@@ -6,6 +6,7 @@ from scipy import integrate, optimize, stats
 
 from pi0jax import density
 from tests.helpers import GOLUB
+from tests.test_gradients import slopes
 
 plug_in = pytest.mark.parametrize("method", ["kernel", "series", "logspline", "projected"])
 TRUTH = stats.skewnorm(3, loc=10, scale=2)
@@ -228,3 +229,182 @@ def test_a_regression_function(rng):
     np.testing.assert_allclose(
         fit.integral(below), [np.mean(y * (x <= t)) for t in (0.25, 0.5)], atol=0.5 / 200
     )
+
+
+QUARTILES = np.array([0.25, 0.5, 0.75])
+
+
+def spoiled(x, count, value):
+    x[..., :count] = value
+    return x
+
+
+# Each kind of sample, and the distribution whose density gives its quartiles' standard errors.
+AWKWARD = {
+    "normal": (stats.norm(), lambda x: x),
+    "Cauchy": (stats.cauchy(), lambda x: x),
+    "log-normal": (stats.lognorm(1), lambda x: x),
+    "wide log-normal": (stats.lognorm(3), lambda x: x),
+    "poles at both ends": (stats.beta(0.3, 0.3), lambda x: x),
+    "whole numbers": (stats.norm(), np.round),
+    "one decimal": (stats.norm(), lambda x: x.round(1)),
+    "two decimals": (stats.norm(), lambda x: x.round(2)),
+    "censored": (stats.norm(), lambda x: np.maximum(x, 0)),
+    "one outlier": (stats.norm(), lambda x: spoiled(x, 1, -9999)),
+    "many outliers": (stats.norm(), lambda x: spoiled(x, 100, 1e12)),
+    "two far groups": (stats.norm(), lambda x: x + 1e4 * (np.arange(8000) % 5 < 2)),
+}
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "kernel",
+        *(pytest.param(m, marks=pytest.mark.slow) for m in ("series", "logspline", "projected")),
+    ],
+)
+def test_quantiles_follow_the_samples_on_awkward_data(rng, method):
+    for name, (truth, spoil) in AWKWARD.items():
+        x = spoil(truth.rvs((8, 8000), random_state=rng))
+        fit = density.fit(x, method)
+        error = np.sqrt(QUARTILES * (1 - QUARTILES) / 8000) / truth.pdf(truth.ppf(QUARTILES))
+        error /= 0.4 if name == "two far groups" else 1  # the smaller group's share
+        miss = fit.quantile(QUARTILES) - np.quantile(x, QUARTILES, axis=1).T
+        assert np.abs(miss / error).max() < 1 / 3, name
+        # Levels at which nothing holds the fit are near too.
+        levels = np.array([0.035, 0.123, 0.667, 0.945])
+        below, above = (np.quantile(x, levels + side * 0.011, axis=1).T for side in (-1, 1))
+        found = fit.quantile(levels)
+        assert ((below - 1e-6 <= found) & (found <= above + 1e-6)).all(), name
+
+
+@pytest.mark.parametrize("name", ["Cauchy", "log-normal", "two decimals", "one outlier"])
+def test_the_density_of_awkward_data_is_smooth_and_right(rng, name):
+    truth, spoil = AWKWARD[name]
+    points = truth.ppf(np.linspace(0.1, 0.9, 500))
+    found = density.fit(spoil(truth.rvs((8, 8000), random_state=rng))).pdf(points)
+    assert np.sqrt(np.mean((found / truth.pdf(points) - 1) ** 2)) < 0.05
+
+
+@pytest.mark.slow
+def test_jit_changes_no_fit_of_awkward_data(rng):
+    x = np.stack([spoil(truth.rvs(8000, random_state=rng)) for truth, spoil in AWKWARD.values()])
+    x[:, ::7] = np.nan
+    levels = np.linspace(0.013, 0.987, 30)
+    with jax.enable_x64():
+        traced = jax.jit(lambda x: density.fit(x).quantile(levels))(x)
+    np.testing.assert_allclose(traced, density.fit(x).quantile(levels), rtol=1e-6, atol=1e-6)
+
+
+@plug_in
+@pytest.mark.slow
+def test_gradients_in_the_data_match_finite_differences_over_many_draws(rng, method):
+    noise = rng.normal(size=(60, 2000))
+
+    def functionals(spread):
+        fit = density.fit(noise * jnp.where(noise > 0, spread, 1), method, support=(-8, 8))
+        return jnp.stack([fit.quantile(0.83), fit.cdf(1.0), fit.pdf(0.6), fit.expect(jnp.square)])
+
+    found, expected = slopes(functionals, 1.0, 0.05)
+    error = (found - expected).std(1) / 60**0.5
+    assert (np.abs((found - expected).mean(1)) < 4 * error + 0.02 * np.abs(expected.mean(1))).all()
+
+
+def test_a_hazard_from_whole_months_is_smooth_and_meets_breslows(rng):
+    z = rng.normal(size=5000)
+    death, censoring = rng.exponential(20 / np.exp(0.5 * z)), rng.uniform(0, 60, 5000)
+    time, event = np.ceil(np.minimum(death, censoring)), death <= censoring
+    fit, months = density.cox_hazard(time, event, z, 0.5, until=24.5), np.arange(1, 25)
+    assert fit.converged
+    np.testing.assert_allclose(fit(np.linspace(0, 24.5, 2000)), 1 / 20, rtol=0.3)
+    jumps = [np.sum(event & (time == t)) / np.exp(0.5 * z)[time >= t].sum() for t in months]
+    np.testing.assert_allclose(fit.cumulative(months), np.cumsum(jumps), atol=0.01)
+
+
+@pytest.mark.parametrize("doses", [[0, 1, 2, 3, 4], [0, 0.001, 0.1, 10, 1000]])
+def test_a_regression_on_a_few_doses_passes_through_their_means(rng, doses):
+    level = rng.integers(0, 5, 2000)
+    x, y = np.array(doses)[level], 10 + level**2 + rng.normal(size=2000)
+    fit = density.regression(x, y, support=(0, doses[-1]))
+    means = [y[level == k].mean() for k in range(5)]
+    between = np.linspace(0, doses[-1], 500)
+    assert fit.converged
+    np.testing.assert_allclose(fit(doses), means, atol=0.05)
+    np.testing.assert_allclose(fit(between), np.interp(between, doses, means), atol=0.05)
+
+
+def test_a_regression_stays_within_its_data_across_gaps(rng):
+    x = rng.choice(np.r_[np.linspace(0, 1, 40), np.linspace(5, 6, 40)], 800)
+    fit = density.regression(x, np.sin(x) + 0.3 * rng.normal(size=800), support=(-3, 9))
+    np.testing.assert_allclose(fit(x), np.sin(x), atol=0.2)
+    assert np.abs(fit(np.linspace(-3, 9, 1000))).max() < 1.1
+
+
+@pytest.mark.parametrize("support", [None, (0, None), (0, np.inf)])
+def test_a_length_biased_sample_with_a_long_tail(rng, support):
+    truth = stats.lognorm(1)  # weighting by x multiplies its scale by e
+    x = np.e * truth.rvs(20_000, random_state=rng)
+    fit, points = density.biased_sample(x, lambda t: t, support=support), truth.ppf(POINTS)
+    assert fit.converged
+    vardi = [np.sum((x <= t) / x) / np.sum(1 / x) for t in points]
+    np.testing.assert_allclose(fit.cumulative(points), vardi, atol=0.005)
+    np.testing.assert_allclose(fit(points), truth.pdf(points), rtol=0.15)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: density.biased_sample(x, np.ones_like),
+        lambda x: density.cox_hazard(x, x > 0, x, 0.0, until=0.5),
+        lambda x: density.regression(x, x),
+        lambda x: density.fit_joint(x.reshape(-1, 2)),
+    ],
+)
+def test_what_has_no_gradient_in_the_data_says_so(call):
+    with pytest.raises(TypeError, match="does not run under jit, vmap or grad"):
+        jax.grad(lambda x: call(x).converged * 1.0)(jnp.linspace(0.1, 1, 10))
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+@pytest.mark.slow
+def test_a_joint_fit_follows_the_sample_on_half_spaces_and_corners(rng, dimensions):
+    truth = stats.multivariate_normal(np.arange(dimensions), 0.5 + 0.5 * np.eye(dimensions))
+    x, points = truth.rvs(8000, random_state=rng), truth.rvs(200, random_state=rng)
+    fit = density.fit_joint(np.vstack([x, np.full(dimensions, np.nan)]))
+    directions = np.vstack([np.eye(dimensions), rng.normal(size=(5, dimensions))])
+    offsets = np.quantile(x @ directions.T, QUARTILES, axis=0).T
+    halves, shares = density.half_spaces(directions, offsets), np.tile(QUARTILES, len(directions))
+    error = np.sqrt(shares * (1 - shares) / 8000)
+    assert np.sqrt(np.mean(((fit.expect(halves) - shares) / error) ** 2)) < 0.5
+    corners = (x <= points[:, None]).all(-1).mean(1)
+    np.testing.assert_allclose(fit.cdf(points), corners, atol=0.6 / 8000**0.5)
+    ours, rival = (
+        np.mean((pdf - truth.pdf(points)) ** 2)
+        for pdf in (fit.pdf(points), stats.gaussian_kde(x.T)(points.T))
+    )
+    assert ours < 1.2 * rival
+    held = density.fit_joint(x, functionals=halves)
+    assert held.converged
+    assert np.abs((held.expect(halves) - shares) / error).max() < 0.25
+
+
+@pytest.mark.slow
+def test_a_joint_fit_takes_outliers_and_works_under_grad(rng):
+    x = spoiled(rng.normal(size=(2, 8000)), 1, -9999).T
+    fit = density.fit_joint(x, support=[None, (None, 9)])
+    assert fit.cdf([0, 0]) == pytest.approx(np.mean((x <= 0).all(1)), abs=0.004)
+    assert fit.pdf([[0, 0], [0, 10]]) == pytest.approx([1 / (2 * np.pi), 0], rel=0.15)
+    slope = jax.jit(jax.grad(lambda t, f: f.cdf(jnp.array([t, 9]))))(0.3, fit)
+    assert slope == pytest.approx(stats.norm.pdf(0.3), rel=0.1)
+
+
+def test_half_spaces_and_their_mistakes():
+    halves = density.half_spaces([[1, 1], [1, -1]], [0, 1])
+    points = np.array([[0.2, 0.3], [2, 0], [-1, 0]])
+    np.testing.assert_array_equal(halves(points), [[0, 0, 1], [1, 0, 1], [1, 0, 1], [1, 0, 1]])
+    with pytest.raises(ValueError, match="2 coordinates"):
+        halves(np.ones((4, 3)))
+    with pytest.raises(ValueError, match="a row for each of 2"):
+        density.half_spaces([[1, 1], [1, -1]], np.ones((3, 2)))
+    with pytest.raises(ValueError, match=r"shape \[n, 2\] or \[n, 3\]"):
+        density.fit_joint(np.ones((2, 50)))

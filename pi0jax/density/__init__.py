@@ -11,10 +11,12 @@ from pi0jax._math.smoothing.methods import METHODS, Projected
 from pi0jax.density._density import Density
 from pi0jax.density._examples import biased_sample, cox_hazard, regression
 from pi0jax.density._fit import fit
+from pi0jax.density._joint import JointDensity, fit_joint
 from pi0jax.density._project import (
     Projection,
     fourier,
     grid,
+    half_spaces,
     intervals,
     moments,
     project,
@@ -25,6 +27,7 @@ __all__ = [
     "METHODS",
     "Density",
     "Gaussian",
+    "JointDensity",
     "Kernel",
     "LogSpline",
     "Projected",
@@ -33,8 +36,10 @@ __all__ = [
     "biased_sample",
     "cox_hazard",
     "fit",
+    "fit_joint",
     "fourier",
     "grid",
+    "half_spaces",
     "intervals",
     "moments",
     "project",

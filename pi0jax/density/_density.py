@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,57 +13,56 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.contexts import in_input_precision
-from pi0jax._math.numerics import is_traced, ratio, safe_sqrt
+from pi0jax._math.numerics import is_traced
 from pi0jax._math.quadrature import panel_rule
+from pi0jax.density import _unit
+from pi0jax.density._anchors import Anchors
 from pi0jax.density._scale import Scale
 
 
-def _nodes(heights: Array) -> tuple[Array, Array]:
-    """The density and its integral at each edge. Between edges the density is linear."""
-    padded = jnp.pad(heights, 1, mode="edge")
-    nodes = (padded[1:] + padded[:-1]) / 2
-    integral = jnp.pad(jnp.cumsum(nodes[1:] + nodes[:-1]), (1, 0)) / (2 * len(heights))
-    return nodes / integral[-1], integral / integral[-1]
+class _Curve(NamedTuple):
+    """The density of one data set."""
+
+    heights: Float[Array, " bins"]
+    scale: Scale
+    anchors: Anchors
+
+    def _located(self, x: Array) -> tuple[Array, Array]:
+        """The place on [0, 1] among the bins, and its derivative."""
+        scale = self.scale
+        inside = jnp.where(x < scale.low, scale.low, jnp.where(x > scale.high, scale.high, x))
+        u, stretch = self.anchors.backward(scale.to_unit(inside))
+        return u, stretch * scale.slope(inside)
+
+    def _placed(self, u: Array) -> Array:
+        return self.scale.from_unit(self.anchors.forward(u))
+
+    def pdf(self, x: Array) -> Array:
+        u, slope = self._located(x)
+        outside = (x < self.scale.low) | (x > self.scale.high)
+        return jnp.where(outside, 0, _unit.pdf(self.heights, u) * slope)
+
+    def cdf(self, x: Array) -> Array:
+        u = jnp.where(
+            x < self.scale.low, 0, jnp.where(x >= self.scale.high, 1, self._located(x)[0])
+        )
+        return _unit.cdf(self.heights, u)
+
+    def quantile(self, level: Array) -> Array:
+        x = self._placed(_unit.quantile(self.heights, level))
+        return jnp.where((level >= 0) & (level <= 1), x, jnp.nan)
+
+    def quadrature(self) -> tuple[Array, Array]:
+        """Points, and the mass that each stands for."""
+        rule = panel_rule(np.linspace(0, 1, len(self.heights) + 1), 2)
+        u, weights = (jnp.asarray(x.ravel(), self.heights.dtype) for x in rule)
+        return self._placed(u), _unit.pdf(self.heights, u) * weights
 
 
-def _locate(heights: Array, scale: Scale, x: Array) -> tuple[Array, Array, Array]:
-    position = scale.to_unit(x) * len(heights)
-    inside = jnp.where(position < 0, 0, jnp.where(position > len(heights), len(heights), position))
-    index = jnp.clip(jnp.floor(inside), 0, len(heights) - 1).astype(jnp.int32)
-    return index, inside - index, (x < scale.low) | (x > scale.high)
-
-
-def _pdf(heights: Array, scale: Scale, x: Array) -> Array:
-    nodes, _ = _nodes(heights)
-    index, part, outside = _locate(heights, scale, x)
-    height = nodes[index] + part * (nodes[index + 1] - nodes[index])
-    return jnp.where(outside, 0, height * scale.slope(x))
-
-
-def _cdf(heights: Array, scale: Scale, x: Array) -> Array:
-    nodes, integral = _nodes(heights)
-    index, part, _ = _locate(heights, scale, x)
-    mean = nodes[index] + part * (nodes[index + 1] - nodes[index]) / 2
-    return jnp.where(x >= scale.high, integral[-1], integral[index] + part * mean / len(heights))
-
-
-def _quantile(heights: Array, scale: Scale, level: Array) -> Array:
-    nodes, integral = _nodes(heights)
-    reached = jax.lax.cummax(jax.lax.stop_gradient(integral))
-    index = jnp.clip(jnp.searchsorted(reached, level) - 1, 0, len(heights) - 1)
-    lacking, height = (level - integral[index]) * len(heights), nodes[index]
-    root = safe_sqrt(height**2 + 2 * (nodes[index + 1] - height) * lacking)
-    x = scale.from_unit((index + jnp.minimum(ratio(2 * lacking, height + root), 1)) / len(heights))
-    return jnp.where((level >= 0) & (level <= 1) & ~jnp.isnan(height), x, jnp.nan)
-
-
-def _batched(function: Callable[..., Array], heights: Array, scale: Scale, *shared: Any) -> Array:
-    for _ in heights.shape[:-1]:
-        function = jax.vmap(function, (0, 0, *[None] * len(shared)))
-    return function(heights, scale, *shared)
-
-
-_for_each = partial(call_compiled, _batched)
+def _for_each(function: Callable[..., Any], curves: _Curve, *shared: Array) -> Any:
+    for _ in curves.heights.shape[:-1]:
+        function = jax.vmap(function, (0, *[None] * len(shared)))
+    return function(curves, *shared)
 
 
 class Density(eqx.Module):
@@ -74,13 +73,15 @@ class Density(eqx.Module):
 
     Attributes:
         heights: the mean density on each bin, on the scale that maps the support to [0, 1].
-        smoothing: the bandwidth as a share of the support, or the number of terms or pieces.
+        anchors: how the bins were then shifted to meet the sample's quantiles.
+        smoothing: the bandwidth on that scale, or the number of terms or pieces.
         converged: False where a solver fell short, and for an empty data set.
         labels: the keys or column names of the input, if it had any.
     """
 
     heights: Float[Array, "*batch bins"]
     scale: Scale
+    anchors: Anchors
     n: Int[Array, " *batch"]
     smoothing: Float[Array, " *batch"]
     converged: Bool[Array, " *batch"]
@@ -90,34 +91,29 @@ class Density(eqx.Module):
     def support(self) -> tuple[Float[Array, " *batch"], Float[Array, " *batch"]]:
         return self.scale.low, self.scale.high
 
-    def _evaluate(self, function: Callable[..., Array], *points: ArrayLike) -> Array:
-        dtype = jax.dtypes.canonicalize_dtype(self.heights.dtype)
-        heights, scale = jax.tree.map(lambda x: jnp.asarray(x, dtype), (self.heights, self.scale))
-        return _for_each(function, heights, scale, *(jnp.asarray(x, dtype) for x in points))
+    def _evaluate(self, function: Callable[..., Any], *points: ArrayLike) -> Any:
+        as_floats = partial(jnp.asarray, dtype=jax.dtypes.canonicalize_dtype(self.heights.dtype))
+        curves = jax.tree.map(as_floats, _Curve(self.heights, self.scale, self.anchors))
+        return call_compiled(_for_each, function, curves, *map(as_floats, points))
 
     @in_input_precision
     def pdf(self, x: ArrayLike) -> Array:
         """It can be slightly negative for `kernel`, `series` and `projected`; see `nonnegative`."""
-        return self._evaluate(_pdf, x)
+        return self._evaluate(_Curve.pdf, x)
 
     @in_input_precision
     def cdf(self, x: ArrayLike) -> Array:
-        return self._evaluate(_cdf, x)
+        return self._evaluate(_Curve.cdf, x)
 
     @in_input_precision
     def quantile(self, level: ArrayLike) -> Array:
         """The first point at which the CDF reaches `level`, which is defined even if it dips."""
-        return self._evaluate(_quantile, level)
+        return self._evaluate(_Curve.quantile, level)
 
     @in_input_precision
     def expect(self, h: Callable[[Array], Array]) -> Array:
         """∫ h · pdf. `h` takes an array of points, and may add trailing axes to its shape."""
-        dtype, bins = jax.dtypes.canonicalize_dtype(self.heights.dtype), self.heights.shape[-1]
-        u, weights = (x.ravel().astype(dtype) for x in panel_rule(np.linspace(0, 1, bins + 1), 2))
-        low, high, pole = (jnp.asarray(field, dtype)[..., None] for field in self.scale)
-        points = Scale(low, high, pole).from_unit(jnp.asarray(u))
-        unit = jax.tree.map(jnp.full_like, self.scale, Scale.unit())
-        mass = replace(self, scale=unit)._evaluate(_pdf, u) * weights
+        points, mass = self._evaluate(_Curve.quadrature)
         values = jnp.asarray(h(points))
         mass = mass.reshape(mass.shape + (1,) * max(values.ndim - mass.ndim, 0))
         return (mass * values).sum(points.ndim - 1)

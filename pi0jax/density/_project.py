@@ -16,7 +16,7 @@ from pi0jax._math.smoothing.projection import nearest
 Functionals = Callable[[Array], Array]
 """Maps points, of shape [m] or [m, dimensions], to k functions there: [k, m]."""
 
-_MOST_FUNCTIONALS = 4096
+MOST_FUNCTIONALS = 4096
 _nearest = partial(call_compiled, nearest)
 
 
@@ -44,6 +44,30 @@ def rectangles(first: ArrayLike, second: ArrayLike) -> Functionals:
     )
 
 
+def half_spaces(directions: ArrayLike, offsets: ArrayLike) -> Functionals:
+    """The indicators of a · x ≤ c, for each row a of `directions` and each c in `offsets`.
+
+    `offsets` is a vector that serves all directions, or has a row for each.
+    """
+    normals, ends = (np.atleast_2d(np.asarray(x, float)) for x in (directions, offsets))
+    if normals.ndim != 2 or ends.ndim != 2 or len(ends) not in (1, len(normals)):
+        raise ValueError(
+            f"offsets must be a vector, or have a row for each of {len(normals)} directions, "
+            f"got the shape {np.shape(offsets)}"
+        )
+
+    def indicators(x: Array) -> Array:
+        if x.shape[1:] != normals.shape[1:]:
+            raise ValueError(
+                f"the directions have {normals.shape[1]} coordinates, but the points have the "
+                f"shape {x.shape}"
+            )
+        inside = (normals @ x.T)[:, None, :] <= ends[:, :, None]
+        return inside.reshape(-1, len(x)).astype(x.dtype)
+
+    return indicators
+
+
 def moments(order: int) -> Functionals:
     """x, x², ..., x^order."""
     return lambda x: jnp.stack([x**power for power in range(1, order + 1)])
@@ -66,6 +90,7 @@ class Projection(eqx.Module):
     weights: Float[Array, " m"]
     values: Float[Array, " m"]
     converged: Bool[Array, ""]
+    edges: Float[Array, " edges"] | None = None  # of the points' cells, if those are unequal
 
     @in_input_precision
     def __call__(self, x: ArrayLike) -> Array:
@@ -77,6 +102,7 @@ class Projection(eqx.Module):
         """Its integral up to x, in one dimension: a CDF or a cumulative hazard."""
         half = jnp.diff(self.points[:2]) / 2
         edges = jnp.concatenate([self.points[:1] - half, self.points + half])
+        edges = edges if self.edges is None else self.edges
         return jnp.interp(
             jnp.asarray(x, float), edges, jnp.pad(jnp.cumsum(self.weights * self.values), (1, 0))
         )
@@ -118,8 +144,8 @@ def project(
             f"for {len(points)} points and {len(targets)} estimates, the pilot has the shape "
             f"{start.shape} and the functionals {rows.shape}"
         )
-    if len(rows) > _MOST_FUNCTIONALS:
-        raise ValueError(f"at most {_MOST_FUNCTIONALS} functionals are allowed, got {len(rows)}")
+    if len(rows) > MOST_FUNCTIONALS:
+        raise ValueError(f"at most {MOST_FUNCTIONALS} functionals are allowed, got {len(rows)}")
     tolerances = jnp.broadcast_to(jnp.asarray(tolerance, float), targets.shape)
     if total is not None:
         rows = jnp.pad(rows, [(0, 1), (0, 0)], constant_values=1)

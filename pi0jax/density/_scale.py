@@ -1,45 +1,64 @@
 """The rising map between a data set's support and [0, 1], on which it is binned."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import ArrayLike
 
-NO_POLE = 1e6
+from pi0jax._math.numerics import AnyArray, is_traced, namespace
+
+Support = tuple[ArrayLike | None, ArrayLike | None] | None
+
+LINEAR = 2.0**20  # a width of this many supports leaves the map linear to 13 digits
+
+
+def open_ends(support: Support) -> tuple[AnyArray, AnyArray]:
+    """The two ends, each None where the data decide it."""
+    try:
+        low, high = (None, None) if support is None else support
+    except (TypeError, ValueError):
+        raise ValueError(f"support must be a pair (low, high), got {support!r}") from None
+    low, high = (
+        None if isinstance(end, int | float) and math.isinf(end) else end for end in (low, high)
+    )
+    if not (low is None or high is None or is_traced((low, high)) or np.all(np.less(low, high))):
+        raise ValueError(f"support must have low < high, got {support!r}")
+    return low, high
 
 
 class Scale(NamedTuple):
-    """Linear; or with a pole at `low`, logarithmic above the share `pole` of the support.
+    """Linear within `width` of `centre`, and logarithmic beyond, which draws in poles and tails.
 
     Its methods take NumPy or JAX arrays that broadcast against its fields.
     """
 
-    low: Any
-    high: Any
-    pole: Any
+    low: AnyArray
+    high: AnyArray
+    centre: AnyArray
+    width: AnyArray
 
-    def to_unit(self, x: Any) -> Any:
-        share = x - self.low
-        share /= self.high - self.low
-        xp = share.__array_namespace__()
-        if xp is np and (self.pole == NO_POLE).all():
-            return share
-        # NumPy only bins the result, so it can take the faster logarithm.
-        log1p = (lambda y: np.log(y + 1)) if xp is np else xp.log1p
-        warped = log1p(xp.where(share < 0, 0, share) / self.pole) / log1p(1 / self.pole)
-        return xp.where((self.pole == NO_POLE) | (share < 0) | (share >= 1), share, warped)
+    def _warped(self, x: AnyArray) -> AnyArray:
+        return namespace(x, *self).arcsinh((x - self.centre) / self.width)
 
-    def from_unit(self, u: Any) -> Any:
-        xp = u.__array_namespace__()
-        warped = self.pole * xp.expm1(u * xp.log1p(1 / self.pole))
-        return self.low + (self.high - self.low) * xp.where(self.pole == NO_POLE, u, warped)
+    def _ends(self) -> tuple[AnyArray, AnyArray]:
+        """Where the warped support starts, and its length."""
+        start = self._warped(self.low)
+        return start, self._warped(self.high) - start
 
-    def slope(self, x: Any) -> Any:
-        """The derivative of `to_unit` inside the support."""
-        share = (x - self.low) / (self.high - self.low)
-        xp = share.__array_namespace__()
-        warped = 1 / ((self.pole + xp.abs(share)) * xp.log1p(1 / self.pole))
-        return xp.where(self.pole == NO_POLE, 1, warped) / (self.high - self.low)
+    def to_unit(self, x: AnyArray) -> AnyArray:
+        start, length = self._ends()
+        return (self._warped(x) - start) / length
 
-    @classmethod
-    def unit(cls) -> "Scale":
-        return cls(0.0, 1.0, NO_POLE)
+    def from_unit(self, u: AnyArray) -> AnyArray:
+        xp, (start, length) = namespace(u, *self), self._ends()
+        x = self.centre + self.width * xp.sinh(start + u * length)
+        return xp.where(x < self.low, self.low, xp.where(x > self.high, self.high, x))
+
+    def slope(self, x: AnyArray) -> AnyArray:
+        """The derivative of `to_unit`."""
+        return 1 / (namespace(x, *self).hypot(x - self.centre, self.width) * self._ends()[1])
+
+    def per_value(self) -> "Scale":
+        """With an axis added, to meet rows of values."""
+        return Scale(*(field[..., None] for field in self))

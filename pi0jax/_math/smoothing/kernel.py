@@ -69,6 +69,10 @@ def own_weight(bandwidth: Float[Array, ""], bins: int) -> Float[Array, " bins"]:
     return transfer(bandwidth, bins) @ (_cosine_basis(bins).T ** 2).astype(bandwidth.dtype)
 
 
+def _log_bandwidths(bins: int, dtype: np.dtype) -> np.ndarray:
+    return np.linspace(np.log(0.5 / bins), np.log(0.5), _BANDWIDTHS_TRIED).astype(dtype)
+
+
 def choose_bandwidth(
     spectrum: Float[Array, " bins"], n: Float[Array, ""], order: int = 2
 ) -> Float[Array, ""]:
@@ -77,9 +81,31 @@ def choose_bandwidth(
     Cross-validation errs toward small bandwidths, so the variance term is charged half as much
     again. Bandwidths near the least error are averaged, which makes the choice smooth in the data.
     """
-    bins, dtype = len(spectrum), spectrum.dtype
-    logs = np.linspace(np.log(0.5 / bins), np.log(0.5), _BANDWIDTHS_TRIED).astype(dtype)
+    bins = len(spectrum)
+    logs = _log_bandwidths(bins, spectrum.dtype)
     kept = transfer(np.exp(logs), bins, order)[:, 1:]
     signal_to_noise = spectrum[1:] ** 2 * (n / bins)
     error = (1 - kept) ** 2 @ (signal_to_noise - 1) + 1.5 * (kept**2).sum(1)
     return jnp.exp(jax.nn.softmax(-error) @ logs)
+
+
+def local_means(
+    sums: Float[Array, " bins"], counts: Float[Array, " bins"], squares: Float[Array, ""]
+) -> Float[Array, " bins"]:
+    """Nadaraya and Watson's regression, in the bins that hold values; 0 in the others.
+
+    The responses have these `sums` in the bins, and `squares` in all. The bandwidth is that of
+    generalised cross-validation, which unlike the spectrum is blind to gaps between the values.
+    """
+    n, filled = counts.sum(), counts > 0
+
+    def fitted(bandwidth: Array) -> tuple[Array, Array]:
+        weight = jnp.where(filled, smooth(counts, bandwidth), jnp.inf)
+        means = smooth(sums, bandwidth) / weight
+        freedom = (counts / weight) @ own_weight(bandwidth, len(counts))
+        residual = jnp.maximum(squares + means @ (counts * means - 2 * sums), 1e-12 * squares)
+        # As for densities, the variance is charged half as much again.
+        return means, residual / jnp.maximum(1 - 1.5 * freedom / n, 1e-6) ** 2
+
+    means, errors = jax.vmap(fitted)(jnp.exp(_log_bandwidths(len(counts), counts.dtype)))
+    return means[jnp.argmin(errors)]

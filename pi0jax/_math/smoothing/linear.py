@@ -31,6 +31,11 @@ class Method(eqx.Module):
     @abc.abstractmethod
     def __call__(self, counts: Float[Array, " bins"]) -> Smoothed: ...
 
+    @property
+    def follows_quantiles(self) -> bool:
+        """Whether its fit is then held to the sample's quantiles, as one set by hand is not."""
+        return False
+
 
 def _polynomial_spectra(bins: int, powers: int) -> np.ndarray:
     """The spectra of polynomials up to degree 2 · powers, without the constant.
@@ -120,6 +125,10 @@ class Kernel(Method):
     def __check_init__(self) -> None:
         check_bandwidth(self.bandwidth)
 
+    @property
+    def follows_quantiles(self) -> bool:
+        return self.bandwidth is None
+
     def __call__(self, counts: Float[Array, " bins"]) -> Smoothed:
         spectrum, n = spectrum_of(counts)
         chosen = plug_in_bandwidth(spectrum, n) if self.bandwidth is None else self.bandwidth
@@ -142,6 +151,10 @@ class Series(Method):
 
     def __check_init__(self) -> None:
         check_option("terms", self.terms, lambda terms: terms is None or terms >= 1, "1 or more")
+
+    @property
+    def follows_quantiles(self) -> bool:
+        return self.terms is None
 
     def __call__(self, counts: Float[Array, " bins"]) -> Smoothed:
         spectrum, n = spectrum_of(counts)

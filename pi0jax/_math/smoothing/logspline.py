@@ -60,6 +60,10 @@ class LogSpline(Method):
         valid = (None, *range(1, MOST_PIECES + 1))
         check_option("pieces", self.pieces, valid.__contains__, f"from 1 to {MOST_PIECES}")
 
+    @property
+    def follows_quantiles(self) -> bool:
+        return self.pieces is None
+
     def __call__(self, counts: Float[Array, " bins"]) -> Smoothed:
         bins, dtype, size = len(counts), counts.dtype, MOST_PIECES + 3
         spectrum, n = spectrum_of(counts)

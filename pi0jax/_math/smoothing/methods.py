@@ -55,6 +55,10 @@ class Projected(Method):
     def __check_init__(self) -> None:
         check_option("tolerance", self.tolerance, lambda t: t is None or t >= 0, "0 or more")
 
+    @property
+    def follows_quantiles(self) -> bool:
+        return self.functionals is None and self.tolerance is None
+
     def __call__(self, counts: Float[Array, " bins"]) -> Smoothed:
         bins, dtype, n = len(counts), counts.dtype, jnp.maximum(counts.sum(), 1)
         pilot = self.pilot(counts)
