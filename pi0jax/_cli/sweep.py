@@ -1,6 +1,11 @@
 """pi0jax sweep"""
 
-from contextlib import suppress
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +17,26 @@ from pi0jax._cli.console import progress, remark
 Folder = Annotated[str, options.option("--output -o", "The folder for the results.", "DIR")]
 
 
+def _check_reachable(coordinator: str) -> None:
+    """Many systems map their own name to a loopback address, which no other machine can reach."""
+    host = coordinator.rpartition(":")[0].strip("[]")
+    try:
+        found = {entry[4][0] for entry in socket.getaddrinfo(host, None)}
+    except (OSError, UnicodeError):
+        raise ValueError(f"--coordinator must be a known HOST:PORT, got {coordinator!r}") from None
+    if host not in (*found, "localhost") and all(ip_address(x).is_loopback for x in found):
+        raise ValueError(
+            f"the name {host} stands for {min(found)} here, which other machines cannot reach. "
+            "Give the machine's address, as `hostname -I` shows it; or localhost, on one machine"
+        )
+
+
 def _join(coordinator: str, processes: int | None, process: int | None) -> None:
     import jax
 
+    _check_reachable(coordinator)
+    # That service would catch SIGTERM and let the sweep run on.
+    jax.config.update("jax_enable_preemption_service", False)
     # Without a bind address, the coordinator would listen on every interface.
     try:
         jax.distributed.initialize(
@@ -22,6 +44,17 @@ def _join(coordinator: str, processes: int | None, process: int | None) -> None:
         )
     except RuntimeError as error:
         raise ValueError(f"could not join the coordinator at {coordinator}: {error}") from None
+
+
+@contextmanager
+def _leaving_at_once() -> Iterator[None]:
+    """At exit, JAX would wait for minutes for a process that has gone, and then abort."""
+    try:
+        yield
+    except ConnectionAbortedError as error:
+        remark(f"error: {error}")
+        sys.stderr.flush()
+        os._exit(1)
 
 
 def command(
@@ -43,7 +76,7 @@ def command(
         int | None, options.option("--process", "Which one this is, from 0.")
     ] = None,
 ) -> None:
-    """Run a simulation sweep. Run it again to resume."""
+    """Run a simulation sweep. Run it again to resume, or to add replicates."""
     if coordinator:
         _join(coordinator, processes, process)
     elif processes is not None or process is not None:
@@ -51,9 +84,11 @@ def command(
     import jax
 
     from pi0jax.simulate import read_config, sweep
+    from pi0jax.simulate._processes import failing_together
 
-    settings, first = read_config(config), jax.process_index() == 0
-    with progress("sweep") as advance:
+    with failing_together():
+        settings, first = read_config(config), jax.process_index() == 0
+    with _leaving_at_once(), progress("sweep") as advance:
         result = sweep(
             **settings, output=output, chunk_size=chunk_size, progress=advance if first else None
         )

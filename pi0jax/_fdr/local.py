@@ -52,7 +52,7 @@ def _normal_scores(sharp: bool, p: Float[Array, "*rows m"]) -> Float[Array, "*ro
 
 
 def _smoothed_cells(position: Float[Array, " m"], bandwidth: Array) -> Float[Array, " m"]:
-    """The kernel average of the counts, at each value. Positions past the grid count for nothing."""
+    """The kernel average of the counts, at each value. Those past the grid count for nothing."""
     counts = scatter_by_row(partial(count_indices, size=_GRID), position.astype(jnp.int32))
     return kernel.interpolate(kernel.smooth(counts.astype(position.dtype), bandwidth), position)
 

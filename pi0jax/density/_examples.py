@@ -105,7 +105,8 @@ def biased_sample(
     """The density f of a population that was sampled in proportion to bias(x) · f(x).
 
     With several strata, `bias` has one function for each, and `strata` numbers them from 0. Its
-    `cumulative` is close to Vardi's (1985) efficient estimate of the CDF. `support` is as for `fit`.
+    `cumulative` is close to Vardi's (1985) efficient estimate of the CDF. `support` is as in
+    `fit`.
     """
     _survey.refuse_traced("biased_sample", x, strata)
     functions = [bias] if callable(bias) else list(bias)

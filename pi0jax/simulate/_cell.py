@@ -4,8 +4,9 @@ Replicates run in blocks of a fixed size, and each has its own key. Chunks, devi
 only decide who runs which block, so they cannot change a result.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,120 +15,153 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._engine import traced
-from pi0jax._engine.plan import Plan, from_counts
+from pi0jax._engine.plan import Outcome, Plan, from_counts
 from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.estimation import Answer, Estimation, Several
 from pi0jax._fdr.null_share import NullShare
-from pi0jax._fdr.step_up import StepUpRule
+from pi0jax._flags import Flag
 from pi0jax._kernels.bins import Bins
-from pi0jax._math.numerics import ratio, stable_numerics
+from pi0jax._kernels.profile import PROFILE_BINS
+from pi0jax._math.numerics import stable_numerics
+from pi0jax.simulate import _discoveries, _truth
 from pi0jax.simulate._counts import draw_counts
-from pi0jax.simulate._model import Model
-
-TOTALS = ("error", "error_2", "error_4", "intervals", "covered", "fdp", "fdp_2", "power")
-"""What is summed over replicates, for each method."""
+from pi0jax.simulate._discoveries import Populations
+from pi0jax.simulate._methods import Alike, grouped
+from pi0jax.simulate._model import Model, follows_its_cdf, with_array_parameters
+from pi0jax.simulate._totals import Replicates
+from pi0jax.simulate._values import draw_values
 
 _NUMBERS_PER_BLOCK = {"cpu": 2**19, "accelerator": 2**25}
 
 
-class Design(eqx.Module):
-    """What is compiled. Models and sizes that draw counts all share one compilation."""
-
-    methods: tuple[Estimator, ...]
-    level: float = eqx.field(static=True)
-    fdr: float | None = eqx.field(static=True)
-    keep_estimates: bool = eqx.field(static=True)
-
-    @property
-    def rule(self) -> Several:
-        return Several(tuple(Estimation.at(self.level, method) for method in self.methods))
-
-    @property
-    def bins(self) -> Bins:
-        needs = self.rule.needs
-        return Bins.cut_at(edge for bins in needs.all_bins for edge in bins.edges)
-
-    def draws_counts(self, model: Model) -> bool:
-        needs_values = self.rule.needs.values
-        # A subclass's own `draw` need not follow the CDF that it inherits.
-        follows_cdf = model.has_cdf and type(model).draw.__module__.startswith("pi0jax.")
-        return model.independent and follows_cdf and self.fdr is None and not needs_values
-
-    def block_size(self, model: Model, n: int) -> int:
-        budget = _NUMBERS_PER_BLOCK["cpu" if jax.default_backend() == "cpu" else "accelerator"]
-        each = self.rule.workspace + (0 if self.draws_counts(model) else 2 * n)
-        return 1 << (max(budget // each, 1).bit_length() - 1)
+def _estimates(outcome: Outcome) -> Replicates:
+    """From an outcome with an entry per replicate."""
+    answers: list[Answer] = outcome.value
+    pi0, lower, upper, flags = (
+        jnp.concatenate([getattr(answer, name) for answer in answers], 1).T
+        for name in ("pi0", "lower", "upper", "flags")
+    )
+    return Replicates(pi0, lower, upper, flags | outcome.flags)
 
 
-class Outcome(NamedTuple):
-    answers: list[Answer]
-    false_share: Any = 0.0
-    power: Any = 0.0
+def _shares(outcome: Outcome) -> list[NullShare]:
+    """For each group of methods, with a last axis over its members."""
+    n = outcome.n[..., None].astype(float)
+    return [
+        NullShare.of(jnp.broadcast_to(n, x.pi0.shape), x.pi0, x.null, x.step_up)
+        for x in outcome.value
+    ]
 
 
 class FromCounts(eqx.Module):
-    chances: Float[Array, " bins"]
-    n: Float[Array, ""]
+    """Draws histograms. All models and sizes share one compilation."""
 
-    def __call__(self, design: Design, keys: Array) -> Outcome:
-        def replicate(key: Array) -> list[Answer]:
-            counts = draw_counts(key, self.n, self.chances)
-            return from_counts(Plan.of(design.rule)._replace(binnings=(design.bins,)), counts).value
+    plan: Plan
+    levels: Float[np.ndarray, " levels"]
+    chances: Float[np.ndarray, " bins"]
+    n: Float[np.ndarray, ""]
+    populations: Populations | None
 
-        return Outcome(jax.vmap(replicate)(keys))
+    def __call__(self, keys: Array) -> Replicates:
+        (bins,) = self.plan.binnings
+        assert isinstance(bins, Bins)
+        counts = jax.vmap(draw_counts, (0, None, None))(keys, self.n, self.chances)
+        outcome = jax.vmap(partial(from_counts, self.plan))(counts)
+        found = _estimates(outcome)
+        found = found if bins.refines(PROFILE_BINS) else found._replace(flags=None)
+        if self.populations is None:
+            return found
+        search = jax.vmap(_discoveries.among_counts, (0, 0, None, None, None, 0, None), -1)
+        edges = jnp.array(bins.edges)
+        both, effects = search(
+            keys, counts, self.chances, edges, self.populations, _shares(outcome), self.levels
+        )
+        return found._replace(false=both[:, :, 0], true=both[:, :, 1], effects=effects)
 
 
 class FromValues(eqx.Module):
+    """Draws every p-value."""
+
+    plan: Plan
+    levels: Float[np.ndarray, " levels"]
     model: Model
     n: int = eqx.field(static=True)
 
-    def __call__(self, design: Design, keys: Array) -> Outcome:
-        p, null = jax.vmap(lambda key: self.model.draw(key, (self.n,)))(keys)
-        answers, n, _ = traced.run_dense(p, Plan.of(design.rule))
-        if design.fdr is None:
-            return Outcome(answers)
-
-        def discoveries(fit: Answer) -> tuple[Array, Array]:
-            rejected = (
-                StepUpRule()(p, NullShare.of(n, fit.pi0, fit.null, fit.step_up)) <= design.fdr
-            )
-            false, true = (rejected & null).sum(1), (rejected & ~null).sum(1)
-            return ratio(false, false + true), ratio(true, (~null).sum(1))
-
-        return Outcome(answers, *map(jnp.stack, zip(*map(discoveries, answers), strict=True)))
+    def __call__(self, keys: Array) -> Replicates:
+        p, null = draw_values(self.model, keys, self.n)
+        outcome = traced.run_dense(p, self.plan)
+        found = _estimates(outcome)
+        if not len(self.levels):
+            return found
+        steps = _discoveries.grid_steps(p)
+        search = partial(_discoveries.among_values, p, null, steps, self.levels)
+        by_member = jax.tree.map(jnp.transpose, _shares(outcome))
+        both = jnp.concatenate([jax.lax.map(search, shares) for shares in by_member])
+        effects = _discoveries.false_and_true(~null, null)[1]
+        return found._replace(false=both[:, :, 0], true=both[:, :, 1], effects=effects)
 
 
-def source(design: Design, model: Model, n: int) -> FromCounts | FromValues:
-    if design.draws_counts(model):
-        return FromCounts(np.diff(model.cdf(np.array(design.bins.edges))), np.array(float(n)))  # type: ignore[arg-type]
-    # As arrays, the parameters do not make each model compile anew.
-    return FromValues(jax.tree.map(lambda x: np.array(x) if type(x) is float else x, model), n)
+Source = FromCounts | FromValues
 
 
-def run_block(
-    design: Design, draw: Any, size: int, key: Array, truth: Array, span: Array, block: Array
-) -> tuple[Float[Array, "methods totals"], Float[Array, "methods size"] | None]:
-    """The `TOTALS` of one block's replicates within `span`, and its estimates if kept."""
+@dataclass(frozen=True)
+class Design:
+    """What is done with each data set.
+
+    Attributes:
+        bins: the counts that serve all methods, if none needs the values.
+        levels: of the FDR; there may be none.
+        order: where each method is among the plan's, which come in groups.
+    """
+
+    plan: Plan
+    bins: Bins
+    levels: np.ndarray
+    order: np.ndarray
+
+    @classmethod
+    def of(cls, methods: Sequence[Estimator], level: float, fdr: Sequence[float]) -> "Design":
+        groups = grouped(methods)
+        rule = Several(
+            tuple(Alike(tuple(Estimation.at(level, methods[i]) for i in group)) for group in groups)
+        )
+        needed = (*rule.needs.all_bins, *([PROFILE_BINS] if fdr else []))  # it gives the flags
+        bins = Bins.cut_at(edge for bins in needed for edge in bins.edges)
+        return cls(Plan.of(rule), bins, np.array(fdr, float), np.argsort(np.concatenate(groups)))
+
+    def draws_counts(self, model: Model) -> bool:
+        return follows_its_cdf(model) and not self.plan.needs.values
+
+    def numbers_per_replicate(self, model: Model, n: int) -> int:
+        return self.plan.workspace + (0 if self.draws_counts(model) else 2 * n)
+
+    def block_size(self, model: Model, n: int) -> int:
+        budget = _NUMBERS_PER_BLOCK["cpu" if jax.default_backend() == "cpu" else "accelerator"]
+        return 1 << (max(budget // self.numbers_per_replicate(model, n), 1).bit_length() - 1)
+
+    def source(self, model: Model, n: int) -> Source:
+        if not self.draws_counts(model):
+            return FromValues(self.plan, self.levels, with_array_parameters(model), n)
+        edges, populations = np.array(self.bins.edges), None
+        if len(self.levels):
+            # A critical value is rarely below the level over n.
+            points = Populations.points(self.levels.min() / (4 * n))
+            nulls, cdf = _truth.chances(model, np.append(edges, points))
+            populations = Populations.of(nulls, points, cdf[len(edges) :])
+        else:
+            _, cdf = _truth.chances(model, edges)
+        plan, chances = self.plan._replace(binnings=(self.bins,)), np.diff(cdf[: len(edges)])
+        return FromCounts(plan, self.levels, chances, np.array(float(n)), populations)
+
+    def in_order(self, blocks: Replicates, span: slice, model: str) -> Replicates:
+        """The results of `run_block` for several blocks, joined, and in the methods' own order."""
+        found = jax.tree.map(lambda x: np.concatenate(x, -1)[..., span], blocks)
+        if found.flags is not None and (found.flags & Flag.INVALID).any():
+            raise ValueError(f"the model {model} drew a p-value outside [0, 1]")
+        return jax.tree.map(lambda x: x[self.order] if x.ndim > 1 else x, found)
+
+
+def run_block(source: Source, size: int, key: Array, block: Array) -> Replicates:
     with stable_numerics():
-        index = block * size + jnp.arange(size)
         key = jax.random.wrap_key_data(key, impl="threefry2x32")
-        outcome = draw(design, jax.vmap(partial(jax.random.fold_in, key))(index))
-        pi0, lower, upper = (jnp.stack(x) for x in list(zip(*outcome.answers, strict=True))[:3])
-        error, false_share = pi0 - truth, outcome.false_share
-        covered = (lower <= truth) & (truth <= upper)
-        terms = (
-            error,
-            error**2,
-            error**4,
-            ~jnp.isnan(upper),
-            covered,
-            false_share,
-            false_share**2,
-            outcome.power,
-        )
-        counted = jnp.where(
-            (span[0] <= index) & (index < span[1]),
-            jnp.stack(jnp.broadcast_arrays(*terms), axis=1),
-            0,
-        )
-        return counted.sum(-1), pi0 if design.keep_estimates else None
+        return source(jax.vmap(partial(jax.random.fold_in, key))(block * size + jnp.arange(size)))

@@ -1,16 +1,17 @@
 """Models made of other models, or of the user's own functions."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.options import check_option, real_option
 from pi0jax.simulate._families import check_positive
-from pi0jax.simulate._model import Model, Parameter, parameter
+from pi0jax.simulate._model import Model, Parameter, as_weight, parameter
 
 
 def _weights(weights: Any) -> tuple[Any, ...] | None:
@@ -47,6 +48,21 @@ class Mixture(Model):
     def has_cdf(self) -> bool:
         return all(component.has_cdf for component in self.components)
 
+    @property
+    @in_input_precision
+    def null_chance(self) -> Any:
+        own = jnp.array([component.null_chance for component in self.components])
+        return self.theta + (1 - self.theta) * (self._chances @ own)
+
+    def from_noise(self, key: PRNGKeyArray, noise: Array, null: Array) -> Array:
+        which, *keys = jax.random.split(key, 1 + len(self.components))
+        effects = self._chances * (1 - jnp.array([x.null_chance for x in self.components]))
+        starts = as_weight(jnp.cumsum(effects) - effects)
+        choice, p = jax.random.uniform(which, noise.shape) * effects.sum(), jnp.zeros_like(noise)
+        for component, own_key, start in zip(self.components, keys, starts, strict=True):
+            p = jnp.where(choice >= start, component.from_noise(own_key, noise, null), p)
+        return p
+
     def _average(self, values: list[Array]) -> Array:
         return jnp.tensordot(self._chances.astype(values[0].dtype), jnp.stack(values), 1)
 
@@ -61,6 +77,7 @@ class Mixture(Model):
         choice = jax.random.uniform(which, shape)
         p, null = jax.random.uniform(nulls, shape), jnp.ones(shape, bool)
         starts = self.theta + (1 - self.theta) * (jnp.cumsum(self._chances) - self._chances)
+        starts = as_weight(starts)
         for component, own_key, start in zip(self.components, keys, starts, strict=True):
             own_p, own_null = component.draw(own_key, shape)
             p, null = (
@@ -68,44 +85,6 @@ class Mixture(Model):
                 jnp.where(choice >= start, own_null, null),
             )
         return p, null
-
-
-class BlockCorrelated(Model):
-    """Tests in consecutive blocks of `size`, whose noise has the correlation `rho` within a block.
-
-    Each p-value alone follows `model`, and the nulls are placed independently. A size of n or
-    more gives one source of noise that all tests share, such as a control group.
-    """
-
-    model: Model
-    size: int = eqx.field(static=True)
-    rho: Parameter = parameter()
-    independent: ClassVar[bool] = False
-
-    def __check_init__(self) -> None:
-        if not (isinstance(self.model, Model) and self.model.independent and self.model.has_cdf):
-            raise ValueError("model must be a model of independent tests with a CDF")
-        check_option(
-            "size", self.size, lambda s: isinstance(s, int) and s >= 1, "a whole number from 1"
-        )
-        check_option("rho", self.rho, lambda rho: 0 <= rho <= 1, "in [0, 1]")
-
-    def alternative_pdf(self, p: Array) -> Array:
-        return self.model.pdf(p)
-
-    def alternative_cdf(self, p: Array) -> Array:
-        return self.model.cdf(p)
-
-    def floor_and_flat(self) -> tuple[Any, Any]:
-        return self.model.pi0, self.model.delta
-
-    def draw(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        which, shared, own, effects = jax.random.split(key, 4)
-        blocks = jax.random.normal(shared, (*shape[:-1], -(-shape[-1] // self.size)))
-        common = jnp.repeat(blocks, min(self.size, shape[-1]), axis=-1)[..., : shape[-1]]
-        noise = self.rho**0.5 * common + (1 - self.rho) ** 0.5 * jax.random.normal(own, shape)
-        null = jax.random.uniform(which, shape) < self.theta + (1 - self.theta) * self.model.theta
-        return self.model.from_noise(effects, noise, null), null
 
 
 class FromCDF(Model):

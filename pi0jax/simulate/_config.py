@@ -3,38 +3,29 @@
 import os
 import tomllib
 from collections.abc import Callable, Mapping
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.names import METHODS, as_estimator
 from pi0jax._estimators.oracle import Oracle
-from pi0jax.simulate._composite import BlockCorrelated, Mixture
+from pi0jax.simulate._composite import Mixture
+from pi0jax.simulate._correlated import Autoregressive, BlockCorrelated, Factor
+from pi0jax.simulate._covariate import WithCovariate
 from pi0jax.simulate._families import PAPER, Beta, LaplaceShift, NormalShift, Ramp
+from pi0jax.simulate._grid import Grid, product
+from pi0jax.simulate._methods import as_sweep_method
 from pi0jax.simulate._model import Model
-from pi0jax.simulate._studies import (
-    AlleleCounts,
-    Enrichment,
-    ExactBinomial,
-    FilteredOnEffect,
-    Reported,
-)
+from pi0jax.simulate._reported import Lattice, Miscalibrated, Reported
+from pi0jax.simulate._studies import AlleleCounts, Enrichment, ExactBinomial, FilteredOnEffect
 from pi0jax.simulate._t_test import TTest
 
 _KEYS = ("models", "sizes", "methods", "replicates", "seed", "level", "fdr", "keep_estimates")
 _MODELS = (
-    LaplaceShift,
-    Ramp,
-    NormalShift,
-    TTest,
-    Beta,
-    Mixture,
-    BlockCorrelated,
-    AlleleCounts,
-    Enrichment,
-    ExactBinomial,
-    FilteredOnEffect,
-    Reported,
+    *(LaplaceShift, Ramp, NormalShift, TTest, Beta, Mixture, WithCovariate),
+    *(BlockCorrelated, Autoregressive, Factor, Reported, Lattice, Miscalibrated),
+    *(AlleleCounts, Enrichment, ExactBinomial, FilteredOnEffect),
 )
 _ESTIMATORS = (*map(type, METHODS.values()), Oracle)
 
@@ -45,13 +36,7 @@ def _pick(name: Any, choices: Mapping[str, Any], what: str) -> Any:
     return choices[name]
 
 
-def _build(table: Any, classes: tuple[type, ...], nested: dict[str, Callable[[Any], Any]]) -> Any:
-    if not isinstance(table, dict):
-        raise ValueError(f"expected a name or a table, got {table!r}")
-    cls = _pick(table.get("type"), {cls.__name__: cls for cls in classes}, "type")
-    options = {
-        k: nested[k](v) if k in nested else v for k, v in table.items() if k not in ("type", "name")
-    }
+def _built(cls: type, **options: Any) -> Any:
     try:
         return cls(**options)
     except (TypeError, ValueError) as error:
@@ -60,31 +45,64 @@ def _build(table: Any, classes: tuple[type, ...], nested: dict[str, Callable[[An
         ) from None
 
 
-def _model(entry: Any) -> Model:
+def _from_table(
+    table: Any, classes: tuple[type, ...], nested: dict[str, Callable[[Any], Any]]
+) -> Any:
+    """A model or a method; or a grid of them, if a parameter has a list of values."""
+    if not isinstance(table, dict):
+        raise ValueError(f"expected a name or a table, got {table!r}")
+    cls = _pick(table.get("type"), {cls.__name__: cls for cls in classes}, "type")
+    takes_a_list = {field.name for field in fields(cls) if "tuple[" in str(field.type)}
+    fixed, varied = {}, {}
+    for key, value in table.items():
+        build = nested.get(key, lambda x: x)
+        if isinstance(value, list) and key not in takes_a_list:
+            varied[key] = _named(value, build, key) if key in nested else value
+        elif isinstance(built := build(value), Grid):
+            varied[key] = built
+        elif isinstance(value, dict) and set(value) == {"each"}:
+            varied[key] = value["each"]
+        elif key not in ("type", "name"):
+            fixed[key] = built
+    if not varied:
+        return _built(cls, **fixed)
+    return product(partial(_built, cls, **fixed), str(table.get("name", cls.__name__)), varied)
+
+
+def _components(entries: Any) -> list[Model]:
+    if not isinstance(entries, list):
+        raise ValueError(f"components must be a list of models, got {entries!r}")
+    components = list(map(_model, entries))
+    if any(isinstance(component, Grid) for component in components):
+        raise ValueError("a component of a mixture cannot be a grid")
+    return components
+
+
+def _model(entry: Any) -> Any:
     if isinstance(entry, str):
         return _pick(entry, PAPER, "a model's name")
-    return _build(
-        entry, _MODELS, {"model": _model, "components": lambda all: list(map(_model, all))}
-    )
+    return _from_table(entry, _MODELS, {"model": _model, "components": _components})
 
 
-def _method(entry: Any) -> Estimator:
-    return (
-        as_estimator(entry)
-        if isinstance(entry, str)
-        else _build(entry, _ESTIMATORS, {"pilot": _method})
-    )
+def _method(entry: Any, by_name: Callable[[Any], Any] = as_sweep_method) -> Any:
+    if isinstance(entry, str | int | float):
+        return by_name(entry)
+    return _from_table(entry, _ESTIMATORS, {"pilot": partial(_method, by_name=as_estimator)})
 
 
-def _named(entries: Any, build: Callable[[Any], Any]) -> dict[str, Any]:
-    named = {}
+def _named(entries: Any, build: Callable[[Any], Any], column: str | None = None) -> Grid[Any]:
+    """With `column`, the names are themselves the values of a parameter."""
+    named: Grid[Any] = Grid({}, {})
     for entry in entries if isinstance(entries, list) else [entries]:
-        built = build(entry)
-        default = repr(built) if isinstance(built, Model) else type(built).__name__
-        name = entry if isinstance(entry, str) else str(entry.get("name", default))
-        if name in named:
-            raise ValueError(f"{name!r} appears twice; give each a `name` of its own")
-        named[name] = built
+        if not isinstance(built := build(entry), Grid):
+            default = repr(built) if isinstance(built, Model) else type(built).__name__
+            name = str(entry.get("name", default) if isinstance(entry, dict) else entry)
+            built = Grid({name: built}, {name: {}})
+        for name, parameters in built.parameters.items():
+            if name in named:
+                raise ValueError(f"{name!r} appears twice; give each a `name` of its own")
+            named.entries[name] = built[name]
+            named.parameters[name] = parameters | ({column: name} if column else {})
     return named
 
 
@@ -97,13 +115,13 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         for key in ("models", "sizes"):
             if not settings.get(key):
                 raise ValueError(f"`{key}` is missing; plain keys must come before any [[table]]")
-        for key, kinds in {"level": float, "fdr": float, "keep_estimates": bool}.items():
+        for key, kinds in {"level": float, "keep_estimates": bool}.items():
             if key in settings and not isinstance(settings[key], kinds):
                 raise ValueError(f"{key} must be a {kinds.__name__}, got {settings[key]!r}")
         models, methods = (
             _named(settings["models"], _model),
             _named(settings.get("methods", "auto"), _method),
         )
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
     return settings | {"models": models, "methods": methods}

@@ -57,16 +57,21 @@ def binomial_quantile(u: Array, n: Array, chance: Array, *, search: bool = True)
     return jnp.where(chance > 0.5, n - count, count)
 
 
+def uniforms(key: PRNGKeyArray, like: Array) -> Array:
+    """Strictly between 0 and 1, in the shape and the type of `like`."""
+    bits = jax.random.bits(key, like.shape, jnp.uint32).astype(like.dtype)
+    return jnp.minimum((bits + 0.5) * 2.0**-32, 1 - jnp.finfo(like.dtype).epsneg)
+
+
 def draw_counts(
     key: PRNGKeyArray, n: Array, chances: Float[Array, " bins"]
 ) -> Float[Array, " bins"]:
     """A multinomial draw, as floats of the dtype of `chances`."""
     bins, dtype = len(chances), chances.dtype
     size = 1 << (bins - 1).bit_length()
-    bits = jax.random.bits(key, (size,), jnp.uint32)
-    uniforms = jnp.minimum((bits.astype(dtype) + 0.5) * 2.0**-32, 1 - jnp.finfo(dtype).epsneg)
     # Node j of a level holds the bins that equal j modulo the level's width, so halves are slices.
     levels = [jnp.pad(jnp.maximum(chances, 0), (0, size - bins))]
+    u = uniforms(key, levels[0])
     while len(levels[-1]) > 1:
         levels.append(levels[-1].reshape(2, -1).sum(0))
     counts = jnp.asarray(n, dtype)[None]
@@ -77,7 +82,7 @@ def draw_counts(
             n * halves.min() < _NEVER_SEARCHED,
             binomial_quantile,
             partial(binomial_quantile, search=False),
-            uniforms[width : 2 * width],
+            u[width : 2 * width],
             counts,
             ratio(halves[:width], whole),
         )

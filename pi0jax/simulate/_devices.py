@@ -6,14 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
 
 from pi0jax._engine.compiled import Static, call_compiled
 from pi0jax._kernels.threads import thread_count
+from pi0jax.simulate import _processes
 from pi0jax.simulate._cell import run_block
 
 BLOCKS_PER_CALL = 16
 """The most blocks that a device runs in one call."""
+
+_NUMBERS_AT_ONCE = 2**28
 
 
 def _run_blocks(mesh: Any, arguments: Any, first: jax.Array, count: jax.Array) -> Any:
@@ -42,17 +44,12 @@ def run_blocks(devices: list[Any], arguments: tuple[Any, ...], first: int, count
     mesh = jax.sharding.Mesh(np.array(devices), ("devices",))
     results = call_compiled(_run_blocks, mesh, arguments, np.int64(first), np.int64(count))
     if jax.process_count() > 1:
-        results = multihost_utils.process_allgather(results, tiled=True)
+        results = _processes.gathered(results, tiled=True)
     return jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[2:])[:count], results)
 
 
-def calls_at_once(devices: list[Any]) -> int:
-    """A lone CPU device runs each call on one core, so several calls are kept going."""
-    return thread_count() if len(devices) == 1 and devices[0].platform == "cpu" else 1
-
-
-def from_first_process(value: Any) -> Any:
-    """Every process gets the first one's NumPy arrays."""
-    if jax.process_count() == 1:
-        return value
-    return jax.tree.map(np.array, multihost_utils.broadcast_one_to_all(value))
+def calls_at_once(devices: list[Any], numbers: int) -> int:
+    """A lone CPU device runs each call on one core, so several are kept going if memory allows."""
+    if len(devices) > 1 or devices[0].platform != "cpu":
+        return 1
+    return max(min(thread_count(), _NUMBERS_AT_ONCE // numbers), 1)

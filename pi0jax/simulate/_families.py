@@ -22,6 +22,10 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
     check_option(name, value, lambda v: 0 < v < math.inf or (or_zero and v == 0), rule)
 
 
+def check_count(name: str, value: Any) -> None:
+    check_option(name, value, lambda v: v >= 1 and v % 1 == 0, "a whole number from 1")
+
+
 class LaplaceShift(Model):
     """One-sided tests of a Laplace statistic shifted by `mu`: the paper's model 1. δ is 1/2."""
 

@@ -3,7 +3,6 @@
 Their nulls are not uniform, so they have no inf g. Their `pi0` is the share of true nulls.
 """
 
-import abc
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -14,14 +13,14 @@ from jax.scipy.special import betainc, ndtr, ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from pi0jax._math.options import check_choice, check_option, whole_number
-from pi0jax.simulate._families import check_positive
-from pi0jax.simulate._model import Model, Parameter, parameter
+from pi0jax.simulate._families import check_count, check_positive
+from pi0jax.simulate._model import Model, Parameter, as_discrete, parameter, place_nulls
 from pi0jax.simulate._t_test import student_tail
 
 _LEVELS = (np.arange(512) + 0.5) / 512  # for averages over a distribution
 
 
-def _two_sided(z: Array) -> Array:
+def two_sided(z: Array) -> Array:
     return 2 * ndtr(-jnp.abs(z))
 
 
@@ -31,15 +30,18 @@ def _binomial_tail(k: Array, n: Any, chance: Any) -> Array:
 
 
 class Study(Model):
-    """A model that draws whole tests. NaN marks a test that the user never sees."""
+    """A model that draws whole tests, nulls included. NaN marks a test that the user never sees.
 
-    @abc.abstractmethod
+    Write `p_values`; or `draw`, to place the nulls too, with `theta` as their expected share.
+    """
+
     def p_values(self, key: PRNGKeyArray, null: Array) -> Array:
-        """A p-value for each test, given which are null."""
+        """A p-value for each test, given which are null. A data set lies along the last axis."""
+        raise TypeError(f"{type(self).__name__} must define `p_values` or `draw`")
 
     def draw(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
         which, tests = jax.random.split(key)
-        null = jax.random.uniform(which, shape) < self.theta
+        null = place_nulls(which, shape, self.theta)
         return self.p_values(tests, null), null
 
     def chance_kept(self, null: bool) -> Any:
@@ -60,7 +62,14 @@ class Study(Model):
         raise TypeError(f"{type(self).__name__} can be sampled, but has no CDF or density")
 
 
-class AlleleCounts(Study):
+class _Jumping(Study):
+    """Its p-values are discrete or filtered."""
+
+    def draw(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        return Study.draw(as_discrete(self), key, shape)
+
+
+class AlleleCounts(_Jumping):
     """χ² tests of allele frequency between cases and controls, as by PLINK's --assoc.
 
     Frequencies are uniform from 0.1 to 0.5. An effect shifts the z-score by about `mu`.
@@ -72,7 +81,7 @@ class AlleleCounts(Study):
 
     def __check_init__(self) -> None:
         for name in ("cases", "controls"):
-            check_option(name, getattr(self, name), lambda n: n >= 1 and n % 1 == 0, "a count")
+            check_count(name, getattr(self, name))
         check_positive("mu", self.mu, or_zero=True)
 
     def p_values(self, key: PRNGKeyArray, null: Array) -> Array:
@@ -83,10 +92,10 @@ class AlleleCounts(Study):
         raised = jnp.minimum(frequency + ~null * self.mu * error, 1)
         a, b = jax.random.binomial(keys[0], m, raised), jax.random.binomial(keys[1], n, frequency)
         variance = (a + b) * (m + n - a - b) * (m * n / (m + n))
-        return _two_sided((a * n - b * m) / jnp.sqrt(jnp.maximum(variance, 1)))
+        return two_sided((a * n - b * m) / jnp.sqrt(jnp.maximum(variance, 1)))
 
 
-class ExactBinomial(Study):
+class ExactBinomial(_Jumping):
     """Exact two-sided tests of a fair split of reads, whose number is Poisson with mean `depth`."""
 
     depth: Parameter = parameter(kw_only=True)
@@ -104,7 +113,7 @@ class ExactBinomial(Study):
         return jnp.minimum(2 * _binomial_tail(jnp.maximum(first, reads - first), reads, 0.5), 1)
 
 
-class Enrichment(Study):
+class Enrichment(_Jumping):
     """Tests for more hits than chance among `genes` genes, in sets of 10 to 500 out of 18,000.
 
     An effect makes a hit `fold` times as likely. With `hits_only`, sets without one are not seen.
@@ -115,7 +124,7 @@ class Enrichment(Study):
     hits_only: bool = eqx.field(kw_only=True, default=False, static=True)
 
     def __check_init__(self) -> None:
-        check_option("genes", self.genes, lambda n: n >= 1 and n % 1 == 0, "a count")
+        check_count("genes", self.genes)
         check_option("fold", self.fold, lambda fold: 1 <= fold <= 36, "from 1 to 36")
 
     def _coverage(self, z: Array) -> Array:
@@ -133,7 +142,7 @@ class Enrichment(Study):
         return 1 - self.hits_only * jnp.mean((1 - chance) ** self.genes)
 
 
-class FilteredOnEffect(Study):
+class FilteredOnEffect(_Jumping):
     """Two-sided tests, seen only if the estimated effect is at least `least` in size.
 
     True effects are ±`effect`. Standard errors are log-normal, with the median `se` and a log that
@@ -157,7 +166,7 @@ class FilteredOnEffect(Study):
         se = self.se * jnp.exp(self.spread * jax.random.normal(scales, null.shape))
         size = jnp.abs(~null * self.effect + se * jax.random.normal(noise, null.shape))
         if self.df is None:
-            p = _two_sided(size / se)
+            p = two_sided(size / se)
         else:
             se *= jnp.sqrt(jax.random.chisquare(variances, self.df, null.shape) / self.df)
             p = 2 * student_tail(size / se, self.df)
@@ -200,46 +209,3 @@ class ShuffledLabels(Study):
         effect = self.mu * (jax.random.rademacher(signs, null.shape) if self.sides == 2 else 1)
         t = (first - second) / jnp.sqrt(variance) + ~null * effect
         return self.sides * student_tail(abs(t) if self.sides == 2 else t, 2 * self.per_group - 2.0)
-
-
-class Reported(Model):
-    """The p-values of `model`, as a study reports them. Give one of the options.
-
-    Attributes:
-        decimals: round to this many places.
-        permutations: report b / B, the share of this many permutations that are as extreme.
-        weight_power: report min(p / w, 1), for weights of mean 1 that grow as this power of a
-            uniform covariate.
-        inflation: multiply the variance of the two-sided normal scores by this.
-    """
-
-    model: Model
-    decimals: int | None = eqx.field(kw_only=True, default=None, static=True)
-    permutations: Parameter | None = parameter(kw_only=True, default=None)
-    weight_power: Parameter | None = parameter(kw_only=True, default=None)
-    inflation: Parameter | None = parameter(kw_only=True, default=None)
-
-    def __check_init__(self) -> None:
-        names = ("decimals", "permutations", "weight_power", "inflation")
-        given = [name for name in names if getattr(self, name) is not None]
-        if len(given) != 1 or not isinstance(self.model, Model) or self.theta != 0:
-            raise ValueError(f"give a model, with its own theta, and one of {', '.join(names)}")
-        check_positive(given[0], getattr(self, given[0]))
-
-    def draw(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        tests, own = jax.random.split(key)
-        p, null = self.model.draw(tests, shape)
-        if self.decimals is not None:
-            return jnp.round(p, self.decimals), null
-        if self.permutations is not None:
-            return jax.random.binomial(own, self.permutations, p) / self.permutations, null
-        if self.weight_power is not None:
-            covariate = 1 - jax.random.uniform(own, shape)
-            return jnp.minimum(p / (self.weight_power + 1) / covariate**self.weight_power, 1), null
-        return _two_sided(ndtri(p / 2) * jnp.sqrt(jnp.asarray(self.inflation))), null
-
-    def floor_and_flat(self) -> tuple[Any, Any]:
-        return self.model.pi0, 0.0
-
-    has_cdf = Study.has_cdf
-    alternative_cdf = Study.alternative_cdf

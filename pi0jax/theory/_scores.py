@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from pi0jax._engine.contexts import in_input_precision
-from pi0jax._math.numerics import ratio
+from pi0jax._math.numerics import namespace, ratio
 from pi0jax._math.quadrature import graded_rule
 
 Density = Callable[[Array], Array]
@@ -111,4 +111,5 @@ def information(pi0: ArrayLike, delta: ArrayLike) -> Array:
 @in_input_precision
 def variance_bound(pi0: ArrayLike, delta: ArrayLike) -> Array:
     """π0 (1/δ − π0): the least n · variance of a regular estimator. It is infinite at δ = 0."""
-    return ratio(pi0 * (1 - pi0 * delta), jnp.asarray(delta), jnp.inf)
+    xp = namespace(pi0, delta)  # NumPy spares a compilation for each shape
+    return xp.where(delta > 0, pi0 * (1 - pi0 * delta) / xp.where(delta > 0, delta, 1), np.inf)
