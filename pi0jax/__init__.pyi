@@ -12,7 +12,9 @@ from ._api.counts import summarize as summarize
 from ._api.empirical import empirical_pvalues as empirical_pvalues
 from ._api.estimate import estimate as estimate
 from ._api.estimate import estimate_groups as estimate_groups
+from ._api.nulls import NormalNull as NormalNull
 from ._api.rates import local_fdr as local_fdr
+from ._api.rates import local_pi0 as local_pi0
 from ._api.rates import qvalues as qvalues
 from ._api.replicate import Replication as Replication
 from ._api.replicate import replicate as replicate

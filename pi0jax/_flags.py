@@ -22,6 +22,7 @@ class Flag(enum.IntFlag):
     INVALID = 64
     SPIKE_AT_ZERO = 128
     INFLATED = 256
+    NULL_UNCLEAR = 512
 
     @classmethod
     def of(cls, flags: Any) -> "Flag":
@@ -65,6 +66,8 @@ _ADVICE = {
     "not −log10 p or statistics.",
     Flag.SPIKE_AT_ZERO: "many values are exactly 0, from rounding, too few permutations or "
     "underflow. Pass unrounded p-values, or (b + 1) / (B + 1) for permutations.",
+    Flag.NULL_UNCLEAR: "no normal null can be told from the effects, as the values are too few, "
+    "too coarse or mostly effects. π0 is 1 under a wide null; pass a known null if you can.",
     Flag.INFLATED: "a wider null explains the histogram as well as effects do, so π0 may be 1. "
-    "Check for confounding, such as batches or ancestry.",
+    "Check for confounding, such as batches or ancestry, or fit an empirical null.",
 }

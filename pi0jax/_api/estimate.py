@@ -1,17 +1,22 @@
 """Estimate π0 from the values."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import lru_cache
 
 import jax
 
+from pi0jax._api.nulls import NullOption, as_scores, declared, is_empirical, standardized
 from pi0jax._api.result import Estimate
 from pi0jax._engine import dispatch
 from pi0jax._engine.plan import Outcome
 from pi0jax._engine.validation import OnInvalid, should_raise
+from pi0jax._estimators.auto import Auto
+from pi0jax._estimators.empirical_null import EmpiricalNull, EstimationOfNull
 from pi0jax._estimators.estimation import Estimation
 from pi0jax._estimators.names import Method, as_estimator, method_name
 from pi0jax._estimators.softened import softened
+from pi0jax._flags import Flag
 from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.rows import Rows
 from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
@@ -52,15 +57,37 @@ def as_estimate(outcome: Outcome, method: Method, level: float, source: Rows | S
     )
 
 
+def null_estimation(
+    signed: bool, level: float, differentiable: bool | Soft = False, bins: int | None = None
+) -> Estimation:
+    """The rule for an empirical null: from scores, or from counts in so many `bins`."""
+    estimator = EmpiricalNull(signed) if bins is None else EmpiricalNull(False).for_counts(bins)
+    soft = softened(estimator, differentiable, from_values=bins is None)
+    return EstimationOfNull.at(checked_level(level), soft)
+
+
 def estimate_rows(
     rows: Rows,
     method: Method,
     level: float,
     on_invalid: OnInvalid,
     differentiable: bool | Soft = False,
+    null: NullOption = None,
 ) -> Estimate:
-    rule = estimation(method, level, differentiable)
-    return as_estimate(dispatch.run(rule, rows, should_raise(on_invalid)), method, level, rows)
+    rule, raising = estimation(method, level, differentiable), should_raise(on_invalid)
+    if null is None:
+        return as_estimate(dispatch.run(rule, rows, raising), method, level, rows)
+    if is_empirical(null):
+        of_null = null_estimation(rows.scale.name == "z", level, differentiable)
+        fitted = as_estimate(dispatch.run(of_null, as_scores(rows), raising), method, level, rows)
+        if isinstance(as_estimator(method), Auto):
+            return fitted
+        known, unclear = fitted.null, fitted.flags & int(Flag.NULL_UNCLEAR)
+    else:
+        known, unclear = declared(null, rows), 0  # type: ignore[arg-type, assignment]
+    outcome = dispatch.run(rule, standardized(rows, known, raising), raising)
+    fit = as_estimate(outcome, method, level, rows)
+    return replace(fit, null=known._replace(reach=fit.null.reach), flags=fit.flags | unclear)
 
 
 def estimate(
@@ -72,6 +99,7 @@ def estimate(
     groups: Labels | None = None,
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
+    null: NullOption = None,
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
     differentiable: bool | Soft = False,
@@ -90,6 +118,9 @@ def estimate(
         scale: what the values are: "p"; "z"; "chi2", on one degree of freedom; or the logs of
             p-values, "-log10", "log10" and "ln".
         alternative: for z-scores, "two-sided", "less" or "greater", as in SciPy.
+        null: by default, true nulls have uniform p-values. "empirical" fits a normal null to each
+            data set: its mean and sd from z-scores, or else its sd alone, taking p-values to be
+            two-sided. A `NormalNull` gives a known one.
         level: the confidence of `lower` and `upper`.
         on_invalid: "raise" stops at a value outside [0, 1]. "flag" gives that data set NaN and
             `Flag.INVALID`, which is also what happens under `jit` and `vmap`.
@@ -105,7 +136,7 @@ def estimate(
     0.8
     """
     rows = as_rows(p, axis, dim, groups, scale, alternative)
-    return estimate_rows(rows, method, level, on_invalid, differentiable)
+    return estimate_rows(rows, method, level, on_invalid, differentiable, null)
 
 
 def estimate_groups(
@@ -115,10 +146,11 @@ def estimate_groups(
     *,
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
+    null: NullOption = None,
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
     differentiable: bool | Soft = False,
 ) -> Estimate:
     """`estimate` with `groups`: π0 for each group of a long table."""
     rows = as_rows(p, -1, None, groups, scale, alternative)
-    return estimate_rows(rows, method, level, on_invalid, differentiable)
+    return estimate_rows(rows, method, level, on_invalid, differentiable, null)

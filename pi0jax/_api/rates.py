@@ -2,24 +2,39 @@
 
 import copy
 from collections.abc import Hashable
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 
 from pi0jax._api.estimate import estimate_rows
+from pi0jax._api.nulls import NormalNull, NullOption, declared, is_empirical, standardized, widened
 from pi0jax._api.result import Estimate
+from pi0jax._api.reweighing import by_covariates, by_weights
 from pi0jax._engine import dispatch
 from pi0jax._engine.per_value import map_values
 from pi0jax._engine.validation import OnInvalid, should_raise
+from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.base import Estimator
-from pi0jax._estimators.names import Method
+from pi0jax._estimators.names import Method, as_estimator
+from pi0jax._fdr.covariates import local_share
 from pi0jax._fdr.local import LocalRule
 from pi0jax._fdr.null_share import NullShare
+from pi0jax._fdr.reweighted import Reweighted
 from pi0jax._fdr.step_up import InLog10, StepUpRule
 from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.labels import in_order_of, per_data_set
 from pi0jax._inputs.rows import Rows
-from pi0jax._inputs.types import Alternative, DataSets, Labels, PerDataSet, PerValue, ScaleName
+from pi0jax._inputs.types import (
+    Alternative,
+    Covariates,
+    DataSets,
+    Labels,
+    PerDataSet,
+    PerValue,
+    ScaleName,
+)
 from pi0jax._kernels import profile
 from pi0jax._math.numerics import AnyArray, is_traced, namespace
 from pi0jax._math.options import check_option
@@ -27,6 +42,10 @@ from pi0jax._nulls.declared import Null
 from pi0jax._summary.soft import Soft
 
 Share = Method | Estimate | PerDataSet
+
+
+def _in_order(rows: Rows, fit: Estimate, field: AnyArray) -> AnyArray:
+    return in_order_of(rows, namespace(field).asarray(field), fit.labels, fit.axes, "pi0")
 
 
 def _null_share(
@@ -39,17 +58,41 @@ def _null_share(
     counters, largest = dispatch.summarize(rows, (), should_raise(on_invalid), constant=True)
     n = profile.total(counters)
     if isinstance(pi0, Estimate):
-        labels, axes = pi0.labels, pi0.axes
-        share = jax.tree.map(
-            lambda x: in_order_of(rows, namespace(x).asarray(x), labels, axes, "pi0"),
-            NullShare.of(None, pi0.pi0, pi0.null, pi0.step_up),
-        )
+        share = NullShare.of(None, pi0.pi0, pi0.null, pi0.step_up)
+        share = jax.tree.map(partial(_in_order, rows, pi0), share)
     else:
         given = per_data_set(pi0, rows, "pi0")
         if not is_traced(given) and (np.any(np.less(given, 0)) or np.any(np.greater(given, 1))):
             raise ValueError(f"pi0 must be between 0 and 1, got {pi0}")
         share = NullShare.of(n, given, Null(reach=np.ones(rows.shape)), None)
     return share._replace(n=n, pi0=namespace(share.pi0, n).where(largest > 1, np.nan, share.pi0))
+
+
+def _is_guarded(pi0: Share) -> bool:
+    if isinstance(pi0, Estimate):
+        return pi0.step_up is not None and pi0.step_up.doubt is not None
+    return isinstance(pi0, str | Estimator | type) and isinstance(as_estimator(pi0), Auto)  # type: ignore[arg-type]
+
+
+def _under_null(
+    rows: Rows, pi0: Share, null: NullOption, on_invalid: OnInvalid, differentiable: bool | Soft
+) -> tuple[Rows, NullShare]:
+    """The values on a scale where their null is the standard one, and the `pi0` argument."""
+    is_method = isinstance(pi0, str | Estimator | type)
+    if is_empirical(null) and not isinstance(pi0, Estimate):
+        method: Any = pi0 if is_method else "auto"
+        fit = estimate_rows(rows, method, 0.95, on_invalid, differentiable, null)
+        null, pi0 = fit.null, fit if is_method else pi0
+    guarded = _is_guarded(pi0)
+    if isinstance(pi0, Estimate) and pi0.null.sd_se is not None:
+        if not isinstance(null, NormalNull):
+            fitted = jax.tree.map(partial(_in_order, rows, pi0), pi0.null)
+            null = widened(fitted) if guarded else fitted
+    elif is_empirical(null):
+        raise ValueError('this estimate assumes the uniform null; make it with null="empirical"')
+    if isinstance(null, NormalNull | Null):
+        rows = standardized(rows, declared(null, rows), should_raise(on_invalid), off_grid=guarded)
+    return rows, _null_share(rows, pi0, on_invalid, differentiable)
 
 
 def _among_more_tests(share: NullShare, tests: AnyArray, pi0: Share) -> NullShare:
@@ -73,6 +116,9 @@ def qvalues(
     groups: Labels | None = None,
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
+    null: NullOption = None,
+    covariates: Covariates | None = None,
+    weights: DataSets | None = None,
     pfdr: bool = False,
     yekutieli: bool = False,
     n_tests: PerDataSet | None = None,
@@ -87,6 +133,12 @@ def qvalues(
         pi0: a method, an `Estimate`, a number, or one per data set, matched by label. 1 gives
             Benjamini–Hochberg, and so does 0, which would otherwise reject everything. `auto` and
             its estimates are guarded against messy data; all else gives the published formula.
+            An `Estimate` brings its null with it.
+        covariates: what else is known of each test, and is independent of p for true nulls. It has
+            the form of `p`, or is one vector for all data sets, or is a dict of several such.
+            Numbers and categories may be missing. With two-sided z-scores, their sign is used too.
+        weights: fixed prior weights in the same form, on any scale. A test with twice the weight
+            is rejected at twice the p-value.
         pfdr: use the positive FDR, which is conditional on some rejection.
         yekutieli: multiply by 1 + 1/2 + ... + 1/n. With `pi0=1` it holds under any dependence.
         n_tests: how many tests there were, if only the smallest p-values were kept.
@@ -99,14 +151,28 @@ def qvalues(
     [0.03 0.04  nan 0.04]
     """
     rows = as_rows(p, axis, dim, groups, scale, alternative)
-    share = _null_share(rows, pi0, on_invalid, differentiable)
+    rows, share = _under_null(rows, pi0, null, on_invalid, differentiable)
+    if sum(x is not None for x in (covariates, weights, n_tests)) > 1:
+        raise ValueError(
+            "give only one of covariates, weights and n_tests. A weight can be a covariate, and "
+            "both need all the tests"
+        )
     if n_tests is not None:
+        if is_empirical(null):
+            raise ValueError("an empirical null needs all the tests, and so rules out n_tests")
         share = _among_more_tests(share, per_data_set(n_tests, rows, "n_tests"), pi0)
-    rule = StepUpRule(bool(pfdr), bool(yekutieli), scale == "p")
-    if not log10:
-        return map_values(rule, rows, share, by_callback=True)
-    rows.side = (copy.copy(rows),)  # the values as given, whose order outlasts an underflow of p
-    return map_values(InLog10(rule, rows.scale), rows, share)
+    reweighing = None
+    if covariates is not None:
+        reweighing = by_covariates(covariates, p, rows, share, signed=True)
+    elif weights is not None:
+        reweighing = by_weights(weights, p, rows, share, pi0)
+    step_up = StepUpRule(bool(pfdr), bool(yekutieli), rows.scale.name == "p" and reweighing is None)
+    rule = InLog10(step_up, rows.scale) if log10 else step_up
+    if log10:
+        rows.side = (copy.copy(rows),)  # as given, whose order outlasts an underflow of p
+    if reweighing is None:
+        return map_values(rule, rows, share, by_callback=not log10)
+    return reweighing.run(Reweighted(reweighing.reweigher, rule, rows.scale.name == "p"), rows)
 
 
 def local_fdr(
@@ -118,6 +184,8 @@ def local_fdr(
     groups: Labels | None = None,
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
+    null: NullOption = None,
+    covariates: Covariates | None = None,
     adjust: float = 1.5,
     on_invalid: OnInvalid = "raise",
     differentiable: bool | Soft = False,
@@ -131,6 +199,42 @@ def local_fdr(
     """
     check_option("adjust", adjust, lambda a: a > 0, "positive")
     rows = as_rows(p, axis, dim, groups, scale, alternative)
-    share = _null_share(rows, pi0, on_invalid, differentiable)
+    rows, share = _under_null(rows, pi0, null, on_invalid, differentiable)
     adjusts = namespace(adjust).broadcast_to(adjust, rows.shape)
-    return map_values(LocalRule(scale == "p"), rows, share, adjusts)
+    if covariates is None:
+        return map_values(LocalRule(rows.scale.name == "p"), rows, share, adjusts)
+    reweighing = by_covariates(covariates, p, rows, share, signed=True)
+    rule = Reweighted(reweighing.reweigher, LocalRule(may_be_rounded=False), rows.scale.name == "p")
+    return reweighing.run(rule, rows, adjusts)
+
+
+def local_pi0(
+    p: DataSets,
+    pi0: Share = "auto",
+    *,
+    covariates: Covariates,
+    axis: int | None = -1,
+    dim: Hashable | None = None,
+    groups: Labels | None = None,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
+    null: NullOption = None,
+    on_invalid: OnInvalid = "raise",
+    differentiable: bool | Soft = False,
+) -> PerValue:
+    """The chance that each test is null, given its covariates but not its own p-value.
+
+    `pi0` sets the overall level, which is the result wherever the covariates tell nothing. The
+    result has the form of `p`. The other arguments are those of `qvalues`.
+
+    >>> x = np.linspace(0, 1, 10_000)
+    >>> p = np.random.default_rng(0).random(x.size) ** np.where(x > 0.5, 8, 1)
+    >>> print(local_pi0(p, covariates=x)[[1000, 9000]].round(1))
+    [1.  0.1]
+    """
+    rows = as_rows(p, axis, dim, groups, scale, alternative)
+    rows, share = _under_null(rows, pi0, null, on_invalid, differentiable)
+    reweighing = by_covariates(covariates, p, rows, share, signed=False, nulls=True)
+    return reweighing.run(
+        Reweighted(reweighing.reweigher, local_share, rows.scale.name == "p"), rows
+    )

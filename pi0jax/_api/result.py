@@ -51,7 +51,8 @@ class Estimate:
         n: how many p-values are not missing.
         flags: bits of `Flag`.
         details: what else the method found, also with one entry per data set.
-        null: the `mean`, `sd` and `reach` of the null that the estimate assumes.
+        null: the `mean`, `sd` and `reach` of the null that the estimate assumes. A normal null also
+            has the standard errors `mean_se` and `sd_se`.
         step_up: how `qvalues` uses the estimate; None for the plain formula.
         inflation: the variance of the p-values' two-sided normal scores, effects included.
         labels: the keys, column names or groups of the input, if it had any.

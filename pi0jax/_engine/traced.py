@@ -107,7 +107,7 @@ def _along(
 
 def as_p_values(values: Array, scale: Scale) -> Array:
     """`scale.to_p`, with missing values kept out of its gradient."""
-    if scale.name == "p":
+    if scale == Scale():
         return values
     missing = jnp.isnan(values)
     p = jnp.where(missing, jnp.nan, scale.to_p(jnp.where(missing, 0, values)))

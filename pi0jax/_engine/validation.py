@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from pi0jax._inputs.rows import Rows
-from pi0jax._kernels.profile import highest_valid
+from pi0jax._math.slack import highest_valid
 
 _SEARCHED_AT_ONCE = 2**20
 _RULES = {

@@ -3,6 +3,7 @@
 import numpy as np
 from jax.lax import stop_gradient
 
+from pi0jax._kernels import callbacks
 from pi0jax._math.numerics import AnyArray, namespace
 
 # The least gap of a small set may be several steps. This is a multiple of any up to six.
@@ -32,6 +33,16 @@ def _moved(p: AnyArray, step: AnyArray) -> AnyArray:
     # A set without zeros is not moved, so its first step can be rejected at that level. The zeros
     # go a little further, or else the two chances of a false discovery would add up.
     return (namespace(p).where(p == 0, step / 4, p) + step) / (1 + step)
+
+
+def off_zero_unranked(p: AnyArray) -> AnyArray:
+    """`off_zero` for rows in any order, which it leaves as they are."""
+    if p.shape[-1] < 2 or (isinstance(p, np.ndarray) and not (p == 0).any()):
+        return p
+    ordered = np.sort(p) if isinstance(p, np.ndarray) else callbacks.sort(p)
+    step = _step(ordered)
+    del ordered
+    return _moved(p, step) if not isinstance(p, np.ndarray) or step.any() else p
 
 
 def off_zero(p: AnyArray) -> AnyArray:

@@ -72,6 +72,12 @@ class StepUpRule:
         return unranked(at_most(least_from_here_on(rate), cap), order)
 
 
+def stand_in(p: AnyArray, log_p: AnyArray, least: float) -> tuple[AnyArray, AnyArray]:
+    """p with `least` in place of tinier values, and the log of the factor that undoes this."""
+    xp, tiny = namespace(p), (p < least) & (log_p > -np.inf)
+    return xp.where(tiny, least, p), xp.where(tiny, log_p - math.log(least), 0)
+
+
 @dataclass(frozen=True)
 class InLog10:
     """The log10 of a rule's q-values, from the values on their own scale as a side column."""
@@ -79,14 +85,16 @@ class InLog10:
     rule: StepUpRule
     scale: Scale
 
-    def __call__(self, p: AnyArray, given: AnyArray, share: NullShare) -> AnyArray:
-        xp, least = namespace(p), np.finfo(p.dtype).tiny ** 0.5
-        log_p = xp.minimum(self.scale.to_log_p(given), 0)
+    def of_logs(self, p: AnyArray, log_p: AnyArray, share: NullShare) -> AnyArray:
+        xp = namespace(p)
+        log_p = xp.minimum(log_p, 0)
         _, order = ranked(1 / (1 - log_p))  # as p, it rises from 0 to 1
         p, log_p = in_order(p, order), in_order(log_p, order)
         # A rate is proportional to a tiny p, so a stand-in gives the factor between them.
-        tiny = (p < least) & (log_p > -np.inf)
-        rate, cap = self.rule.rates(xp.where(tiny, least, p), share)
-        below = 0 if self.rule.pfdr else xp.where(tiny, log_p - np.log(least), 0)
-        log_q = least_from_here_on(xp.log(rate) + below, signed=True)
+        p, below = stand_in(p, log_p, np.finfo(p.dtype).tiny ** 0.5)
+        rate, cap = self.rule.rates(p, share)
+        log_q = least_from_here_on(xp.log(rate) + (0 if self.rule.pfdr else below), signed=True)
         return unranked(xp.minimum(log_q, xp.log(cap)) / math.log(10), order)
+
+    def __call__(self, p: AnyArray, given: AnyArray, share: NullShare) -> AnyArray:
+        return self.of_logs(p, self.scale.to_log_p(given), share)

@@ -12,10 +12,10 @@ from pi0jax._files.request import Request
 from pi0jax._files.selection import Tests
 from pi0jax._files.table import Batch, Table
 from pi0jax._inputs.scales import Scale
+from pi0jax._math.slack import highest_valid
 
 _TINY_P = np.float64(1e-300)
-_SLACK = 1e-9  # tails that are summed exceed 1 by up to this
-_FLOAT32_SLACK = 16 * float(np.finfo(np.float32).eps)
+_SLACK, _FLOAT32_SLACK = (float(highest_valid(np.dtype(x))) - 1 for x in (np.float64, np.float32))
 
 
 class _Range(NamedTuple):

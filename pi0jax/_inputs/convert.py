@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set, ValuesView
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def _depth(item: Any) -> int:
     return np.ndim(item)
 
 
-def _is_ragged(p: Any) -> bool:
+def is_ragged(p: Any) -> bool:
     holds_objects = isinstance(p, np.ndarray) and p.dtype == object and p.ndim == 1
     if not (holds_objects or isinstance(p, list | tuple)) or len(p) == 0:
         return False
@@ -86,7 +86,7 @@ def _laid_out(p: Any, axis: int, dim: Hashable | None) -> Rows:
         rows = _labelled(p)
         rows.restore = lambda parts: dict(zip(p, _each_restored(p.values(), parts), strict=True))
         return rows
-    if _is_ragged(p):
+    if is_ragged(p):
         rows = Ragged([as_array(v, f"the p-values of data set {i}") for i, v in enumerate(p)], None)
         rows.restore = partial(_each_restored, p)
         if axis in (-1, 1):
@@ -99,18 +99,22 @@ def _laid_out(p: Any, axis: int, dim: Hashable | None) -> Rows:
     return rows
 
 
-def _as_one(rows: Rows) -> Dense:
-    """All the values as one data set."""
-    if isinstance(rows, Dense):
-        array = rows.arrays[0]
+class Flattened(Dense):
+    """All the values of `source` as one data set. An array's are read in the given order."""
+
+    def __init__(self, source: Rows, order: Literal["C", "F"] | None = None) -> None:
+        self.source, self.order = source, order
+        if not isinstance(source, Dense):
+            arrays = source.arrays or [np.empty(0)]
+            super().__init__(namespace(*arrays).concatenate(arrays), -1)
+            self.restore = source.in_input_form
+            return
+        array = source.arrays[0]
         # Reading a transposed array, such as a frame's, in its own order spares a copy.
-        order = "F" if isinstance(array, np.ndarray) and array.flags.f_contiguous else "C"
-        whole = Dense(array.reshape(-1, order=order), -1)
-        whole.restore = lambda flat: rows.restore(flat.reshape(array.shape, order=order))
-        return whole
-    whole = Dense(namespace(*rows.arrays).concatenate(rows.arrays or [np.empty(0)]), -1)
-    whole.restore = rows.in_input_form
-    return whole
+        transposed = isinstance(array, np.ndarray) and array.flags.f_contiguous
+        self.order = order = order or ("F" if transposed else "C")
+        super().__init__(array.reshape(-1, order=order), -1)
+        self.restore = lambda flat: source.restore(flat.reshape(array.shape, order=order))
 
 
 def _grouped(p: Any, axis: int | None, dim: Hashable | None, groups: Any) -> Grouped:
@@ -140,7 +144,7 @@ def as_rows(
     if groups is not None:
         rows = _grouped(p, axis, dim, groups)
     elif axis is None:
-        rows = _as_one(_laid_out(p, -1, None))
+        rows = Flattened(_laid_out(p, -1, None))
     else:
         rows = _laid_out(p, axis, dim)
     if (scale, alternative) != (rows.scale.name, rows.scale.alternative):

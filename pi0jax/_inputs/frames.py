@@ -48,6 +48,13 @@ def is_series(native: Any) -> bool:
     return hasattr(_wraps_to(native), "is_null")
 
 
+def is_categorical(native: Any) -> bool:
+    """Whether a series, or pandas' bare array, is declared to hold categories."""
+    if is_series(native):
+        return type(_wrap(native).dtype).__name__ in ("Categorical", "Enum")
+    return hasattr(native, "categories")
+
+
 def is_xarray(native: Any) -> bool:
     return hasattr(native, "get_axis_num") and _comes_from(native, {"xarray"})
 

@@ -29,7 +29,7 @@ def label_array(groups: Any) -> np.ndarray:
     return np.asarray(groups)
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     try:
         return label is None or bool(label != label)
     except TypeError:  # pandas.NA has no truth value
@@ -81,7 +81,7 @@ class Grouped(Uneven):
         if coded:
             distinct = [coded[0][code] for code in distinct]
         for code, label in enumerate(distinct):
-            if _is_missing(label):
+            if is_missing(label):
                 first = np.argmax(codes == code)
                 raise ValueError(
                     f"the group label at position {starts[first] if in_runs else first} is missing"

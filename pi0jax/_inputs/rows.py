@@ -1,11 +1,12 @@
 """Data sets as numbered rows, which can be read in blocks of bounded size."""
 
 import abc
+import copy
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -92,6 +93,14 @@ class Rows(abc.ABC):
     @abc.abstractmethod
     def in_input_form(self, flat: Any) -> Any:
         """One result per value, given for the rows end to end, in the form of the input."""
+
+    def with_arrays(self, arrays: Sequence[Any]) -> Self:
+        """Other values in the same layout."""
+        rows = copy.copy(self)
+        for cached in ("dtype", "is_jax", "_table"):
+            vars(rows).pop(cached, None)
+        rows.arrays = arrays
+        return rows
 
     def padded(self, chosen: np.ndarray, width: int) -> np.ndarray:
         """A copy of the chosen rows, filled up with NaN."""

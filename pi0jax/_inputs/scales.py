@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from pi0jax._math.slack import highest_valid
+
 if TYPE_CHECKING:
     import jax
 
@@ -88,6 +90,29 @@ class Scale:
         if self.name not in ("p", "chi2"):
             return result
         return x.__array_namespace__().where(x < 0, mark, result)
+
+    def is_impossible(self, x: Values) -> Values:
+        """Where a value cannot be on this scale. A p-value may pass 1 by rounding."""
+        if self.name in ("z", "chi2"):
+            return (x < 0) & (self.name == "chi2")
+        p = Scale.to_p(self, x)
+        return (p < 0) | (p > highest_valid(p.dtype))
+
+    def to_score(self, x: Values) -> Values:
+        """z-scores, or the sizes of those that have these two-sided p-values."""
+        x, xp = x * 1.0 if x.dtype.kind in "iub" else x, x.__array_namespace__()
+        if self.name in ("z", "chi2"):
+            return x if self.name == "z" else -self._lower_tail(x)
+        least = np.finfo(x.dtype).tiny ** 0.9
+        p = Scale.to_p(self, x)
+        z = -_special_functions(x).ndtri(xp.clip(p, least, 1) / 2)
+        if self.name == "p":
+            return xp.where(p <= 0, np.inf, z)
+        # Where p underflows, solve Mills' series for z².
+        square = far = -2 * xp.clip(self.to_log_p(x), -np.finfo(x.dtype).max / 4, math.log(least))
+        for _ in range(4):
+            square = far - xp.log(square) - math.log(math.pi / 2) - (2 - 5 / square) / square
+        return xp.where(p < least, xp.sqrt(square), z)
 
     def to_p(self, x: Values) -> Values:
         """The p-values. A value that is impossible on this scale gives one outside [0, 1]."""

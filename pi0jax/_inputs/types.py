@@ -16,6 +16,9 @@ class Table(Protocol):
 DataSets: TypeAlias = ArrayLike | Iterable[Any] | Mapping[Any, Any] | Table
 """An array, a series, a list or dict of vectors, a frame, a record array or an xarray."""
 
+Covariates: TypeAlias = DataSets
+"""Numbers or categories in the form of the values, one vector for all, or a dict of several."""
+
 PerValue: TypeAlias = Any
 """A number for each value, in whichever of those forms the input had."""
 

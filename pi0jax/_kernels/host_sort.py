@@ -9,8 +9,10 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pi0jax._kernels.threads import core_count, for_each
+from pi0jax._math.numerics import AnyArray
 
 SPAN = 2**17  # values that stay in the cache
 _WORTH_THREADS = 2**20
@@ -21,6 +23,20 @@ _FIRST_POSITIONS = np.arange(SPAN, dtype=np.uint64) + _LEAST_NORMAL
 def in_spans(function: Callable[[slice], object], length: int) -> None:
     """Call `function` on slices of at most `SPAN` that cover the length, on all cores."""
     for_each(function, [slice(i, min(i + SPAN, length)) for i in range(0, length, SPAN)])
+
+
+def elementwise(function: Callable[..., AnyArray], dtype: DTypeLike, *tables: AnyArray) -> AnyArray:
+    """`function(*tables)`. For long NumPy rows, in spans, which keeps its temporaries small."""
+    if not isinstance(tables[0], np.ndarray) or tables[0].shape[-1] <= SPAN:
+        return function(*tables)
+    result = np.empty(tables[0].shape, dtype)
+
+    def fill(span: slice) -> None:
+        with np.errstate(all="ignore"):
+            result[:, span] = function(*(table[:, span] for table in tables))
+
+    in_spans(fill, result.shape[-1])
+    return result
 
 
 def sort_rows(table: np.ndarray, cores: int = 0) -> None:

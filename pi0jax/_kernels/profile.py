@@ -17,10 +17,9 @@ from jaxtyping import Array, Float, Int, UInt
 
 from pi0jax._kernels.bins import Bins
 from pi0jax._math.numerics import ratio
+from pi0jax._math.slack import ULPS_ABOVE_ONE, highest_valid
 
 COUNTERS = 64
-# Tails that are summed exceed 1 by up to 1e-9, or by a few units in the last place of a float32.
-_ULPS_ABOVE_ONE = {4: 16, 8: round(1e-9 * 2**52)}
 
 EVEN_BINS = 32
 NEAR_ZERO = tuple(2.0 ** -(7 + 2 * k) for k in range(12))
@@ -51,7 +50,7 @@ def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
     one, infinity, rebias = np.uint32(0x3FF00000), np.uint32(0x7FF00000), np.uint32(896 << 20)
     sticky = high | jnp.minimum(low, 1)
     # The sign bit puts negative values above 1.
-    outside = (high + (low > _ULPS_ABOVE_ONE[8]) > one) & (sticky != _float32_bits(-0.0))
+    outside = (high + (low > ULPS_ABOVE_ONE[8]) > one) & (sticky != _float32_bits(-0.0))
     raised = _bits(jnp.maximum(lax.bitcast_convert_type(high, jnp.int32), np.int32(rebias)))
     magnitude = sticky & np.uint32(0x7FFFFFFF)
     bits = jnp.maximum((raised - rebias) << 3 | low >> 29, jnp.minimum(magnitude, 1) << 23)
@@ -101,11 +100,6 @@ def encode(
 
     ignored = jnp.isnan(values) | (_bits(values) == _float32_bits(-0.0))
     return (even, ends), jnp.where(ignored, 0, _bits(values))
-
-
-def highest_valid(dtype: np.dtype) -> np.floating:
-    """The largest value that still counts as 1."""
-    return dtype.type(1 + _ULPS_ABOVE_ONE[dtype.itemsize] * np.finfo(dtype).eps)
 
 
 def largest_value(key: UInt[Array, " *rows"], dtype: np.dtype) -> Float[Array, " *rows"]:

@@ -55,3 +55,18 @@ def running_sum(x: Float[Array, "*batch n"], *, reverse: bool = False) -> Float[
         return jax.lax.cumsum(x, x.ndim - 1, reverse=reverse)
     triangle = np.tri(length, dtype=x.dtype)
     return x @ (triangle if reverse else triangle.T)
+
+
+def inverse(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """Of a positive definite matrix, by Goodnight's sweeps. LAPACK's would not be cached."""
+    positions = jnp.arange(len(matrix))
+
+    def sweep(k: Array, swept: Array) -> Array:
+        row, is_pivot = swept[k], positions == k
+        moved = row - is_pivot
+        # The diagonal entry is set apart, as its update would cancel to nothing.
+        updated = swept - moved[:, None] * (moved / row[k])
+        edge = jnp.where(is_pivot, -1, row) / row[k]
+        return jnp.where(is_pivot[:, None], edge, jnp.where(is_pivot, edge[:, None], updated))
+
+    return -jax.lax.fori_loop(0, len(matrix), sweep, matrix)

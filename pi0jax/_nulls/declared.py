@@ -11,11 +11,14 @@ class Null(NamedTuple):
     Attributes:
         mean, sd: of the nulls' normal scores. 0 and 1 make their p-values uniform.
         reach: the nulls end here. It is below 1 for a set that was judged on its own range.
+        mean_se, sd_se: standard errors; 0 for a known normal null, and None for the uniform one.
     """
 
     mean: ArrayLike = 0.0
     sd: ArrayLike = 1.0
     reach: ArrayLike = 1.0
+    mean_se: ArrayLike | None = None
+    sd_se: ArrayLike | None = None
 
 
 class StepUp(NamedTuple):
