@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _ROWS_SHOWN = 10
 _STATIC = {"static": True}
 _NUMBERS = ("n", "pi0", "lower", "upper")
+_OF_THE_NULL = ("mean", "sd", "mean_se", "sd_se")
 
 
 def _as_positions(key: Any, labels: tuple[Hashable, ...] | None) -> int | slice | np.ndarray:
@@ -130,6 +131,13 @@ class Estimate:
         labels = named[0][1] if len(named) == 1 else None
         return replace(fit, labels=labels, axes=tuple(named) if self.axes and named else None)
 
+    def _columns(self) -> dict[str, Any]:
+        """The numbers that a table shows."""
+        columns = {name: getattr(self, name) for name in _NUMBERS}
+        if self.null.sd_se is not None:
+            columns |= {f"null_{name}": getattr(self.null, name) for name in _OF_THE_NULL}
+        return columns
+
     def _axis_labels(self) -> list[Sequence[Hashable]]:
         sizes = zip(self._known_labels(), np.shape(self.pi0), strict=True)
         return [range(size) if labels is None else labels for labels, size in sizes] or [range(1)]
@@ -137,7 +145,8 @@ class Estimate:
     def to_records(self, rows: list[int] | None = None) -> list[dict[str, Any]]:
         """A dict per data set, with `dataset`, `n`, `pi0`, `lower`, `upper` and `flags` (names).
 
-        `rows` picks data sets by their position in the flattened batch.
+        A normal null adds `null_mean`, `null_sd` and their standard errors. `rows` picks data sets
+        by their position in the flattened batch.
         """
         rows = list(range(np.size(self.pi0))) if rows is None else rows
         axes = self._axis_labels()
@@ -146,14 +155,13 @@ class Estimate:
             [axis[i] for i in index.tolist()] for axis, index in zip(axes, indices, strict=True)
         ]
         names = {bits: Flag(bits).names for bits in np.unique(self.flags).tolist()}
-        columns = [
-            np.asarray(getattr(self, name)).ravel()[rows].tolist() for name in (*_NUMBERS, "flags")
-        ]
+        numbers = self._columns()
+        columns = [np.asarray(x).ravel()[rows].tolist() for x in (*numbers.values(), self.flags)]
         datasets = labels[0] if len(labels) == 1 else zip(*labels, strict=True)
         return [
             {
                 "dataset": dataset,
-                **dict(zip(_NUMBERS, values, strict=True)),
+                **dict(zip(numbers, values, strict=True)),
                 "flags": [*names[bits]],
             }
             for dataset, *values, bits in zip(datasets, *columns, strict=True)
@@ -173,7 +181,7 @@ class Estimate:
             index = pd.Index(axes[0], name=dims[0] if dims else "dataset", tupleize_cols=False)
         kinds, kind = np.unique(np.ravel(self.flags), return_inverse=True)
         names = np.array(["|".join(Flag(int(bits)).names) for bits in kinds], object)
-        numbers = {name: np.ravel(getattr(self, name)) for name in _NUMBERS}
+        numbers = {name: np.ravel(x) for name, x in self._columns().items()}
         return pd.DataFrame({**numbers, "flags": names[kind]}, index=index)
 
     def to_xarray(self) -> Any:
@@ -183,7 +191,8 @@ class Estimate:
         axes = self._axis_labels()[: np.ndim(self.pi0)]
         plain = ["dataset"] if len(axes) == 1 else [f"dim_{i}" for i in range(len(axes))]
         dims = [name for name, _ in self.axes or ()] or plain
-        variables = {name: (dims, np.asarray(getattr(self, name))) for name in (*_NUMBERS, "flags")}
+        columns = self._columns() | {"flags": self.flags}
+        variables = {name: (dims, np.asarray(x)) for name, x in columns.items()}
         coords = {dim: list(labels) for dim, labels in zip(dims, axes, strict=True)}
         return xr.Dataset(variables, coords, {"method": self.method, "level": self.level})
 

@@ -89,11 +89,11 @@ def _not_a_number(text: str, name: str) -> str:
     return complaint
 
 
-def _numbers(table: Table, batch: Batch, column: int) -> np.ndarray:
+def _numbers(table: Table, batch: Batch, column: int, complaint: str = "") -> np.ndarray:
     try:
         return cells.numbers(batch.columns[column])
     except cells.NotANumber as error:
-        complaint = _not_a_number(batch.text(column, error.row), table.names[column])
+        complaint = complaint or _not_a_number(batch.text(column, error.row), table.names[column])
         raise table.cell_problem(batch, column, error.row, complaint) from None
 
 
@@ -154,6 +154,14 @@ def _written_logs(batch: Batch, column: int, p: np.ndarray) -> np.ndarray | None
         cells.log_of_written(t) if cells.is_number(t) else -math.inf for t in cells.texts(texts)
     ]
     return np.array(logs)[codes]
+
+
+def read_side(table: Table, batch: Batch, column: int, request: Request) -> np.ndarray:
+    """A covariate that holds numbers, or the weights."""
+    values = _numbers(table, batch, column, "is neither a number nor a missing value")
+    if request.weights and (wrong := (values < 0) | np.isinf(values)).any():
+        raise table.cell_problem(batch, column, int(wrong.argmax()), "cannot be a weight")
+    return values
 
 
 def read_values(table: Table, batch: Batch, tests: Tests, request: Request) -> Values:

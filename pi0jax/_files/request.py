@@ -60,6 +60,7 @@ class Request:
         se: the column of standard errors, if `columns` are effects.
         ids: to read identifiers too; empty to have them found.
         lead_pairs: a gene of a per-gene table is identified together with its best variant.
+        covariates: None if the command takes none.
         tiny: also read the size of p-values that are too small for a float.
     """
 
@@ -76,6 +77,8 @@ class Request:
     ids: tuple[str, ...] | None = None
     lead_pairs: bool = False
     tiny: bool = False
+    covariates: tuple[str, ...] | None = None
+    weights: str | None = None
 
     def __post_init__(self) -> None:
         if self.se is not None and self.scale not in (None, "z"):
@@ -94,4 +97,9 @@ class Request:
     def names(self) -> tuple[str, ...]:
         """Every column that the user named."""
         others = [condition.column for condition in self.where] + ([self.se] if self.se else [])
-        return (*self.columns, *self.by, *(self.ids or ()), *others)
+        return (*self.columns, *self.by, *(self.ids or ()), *self.side, *others)
+
+    @property
+    def side(self) -> tuple[str, ...]:
+        """The covariates, or the column of weights."""
+        return (self.weights,) if self.weights else self.covariates or ()

@@ -7,7 +7,7 @@ from pi0jax._files import columns as finding
 from pi0jax._files.cells import is_number
 from pi0jax._files.columns import find_column, find_columns, names_of
 from pi0jax._files.names import Kind, is_id_name, is_ratio_name, kind_of
-from pi0jax._files.problem import FileProblem, listed, quoted
+from pi0jax._files.problem import FileProblem, as_option, listed, quoted
 from pi0jax._files.request import Condition, Request
 from pi0jax._files.table import Table
 from pi0jax._files.tools import Tool, columns_like, recognise
@@ -15,6 +15,7 @@ from pi0jax._inputs.scales import Scale
 
 _SCALE_WORDS = {"z": "z-scores", "chi2": "χ² with one degree of freedom"}
 _NAMES_SHOWN = 8
+_USUAL_COVARIATES = ("basemean", "logcpm", "aveexpr")  # of DESeq2, edgeR and limma
 
 
 class Tests(NamedTuple):
@@ -32,6 +33,7 @@ class Selection(NamedTuple):
         where: each condition with its column.
         terms: the column that tells the tests of the variants from those of covariates.
         remark: says what was chosen and what was left out.
+        side: the covariates, or the weights.
     """
 
     tests: list[Tests]
@@ -41,6 +43,7 @@ class Selection(NamedTuple):
     terms: int | None
     tool: Tool | None
     remark: str
+    side: list[int]
 
 
 def _scale(table: Table, column: int, tool: Tool | None, request: Request) -> Scale:
@@ -138,7 +141,8 @@ def select(table: Table, request: Request) -> Selection:
     by = [find_column(table, name) for name in request.by]
     ids = [find_column(table, name) for name in request.ids or ()]
     where = [(find_column(table, condition.column), condition) for condition in request.where]
-    free = [column for column in range(len(table.names)) if column not in by + ids]
+    side = [find_column(table, name) for name in request.side]
+    free = [column for column in range(len(table.names)) if column not in by + ids + side]
     tests = _tests(table, free, tool, request)
     chosen = [test.column for test in tests]
 
@@ -158,4 +162,7 @@ def select(table: Table, request: Request) -> Selection:
     if request.ids is not None:
         ids = ids or _id_columns(table, tool, request.lead_pairs, by, chosen)
         remark += f"; rows are identified by {_shown(table, ids)}"
-    return Selection(tests, by, ids, where, terms, tool, remark)
+    usual = [name for name in table.names if name.casefold() in _USUAL_COVARIATES]
+    if usual and request.covariates == () and not side:
+        remark += f"; {as_option('--covariate', usual[0])} may find more"
+    return Selection(tests, by, ids, where, terms, tool, remark, side)

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pi0jax._files.cells import is_missing, mostly_numbers
 from pi0jax._files.filtering import RowFilter
 from pi0jax._files.labels import Labels
 from pi0jax._files.opening import open_table
 from pi0jax._files.problem import FileProblem, listed, quoted
-from pi0jax._files.reading import RunningTotal, Values, only_rows, read_values
+from pi0jax._files.reading import RunningTotal, Values, only_rows, read_side, read_values
 from pi0jax._files.request import Request
 from pi0jax._files.selection import Selection, Tests, select
 from pi0jax._files.sources import Source
-from pi0jax._files.table import Advance, Table, step_of
+from pi0jax._files.table import Advance, Batch, Table, step_of
 
 _LOOKALIKES_SHOWN = 5
 
@@ -27,11 +28,15 @@ class Note(NamedTuple):
 
 
 class Part(NamedTuple):
-    """Some tests: the values of each column, and each row's numbers in `groups` and `ids`."""
+    """Some tests: the values of each column, and each row's numbers in `groups` and `ids`.
+
+    `side` has each covariate or the weights. Categories are numbered by `Study.categories`.
+    """
 
     columns: list[Values]
     groups: np.ndarray | None
     ids: np.ndarray | None
+    side: list[np.ndarray]
 
 
 class FileRead(NamedTuple):
@@ -49,6 +54,10 @@ class FileRead(NamedTuple):
     kept: np.ndarray
 
 
+def _holds_text(cells: list[str]) -> bool:
+    return not mostly_numbers(cells) and not all(map(is_missing, cells))
+
+
 def _examples_of_values(table: Table, selection: Selection) -> str:
     examples = ""
     for column, condition in selection.where:
@@ -62,6 +71,7 @@ class Study:
 
     Attributes:
         columns: the names of the columns of tests.
+        categories: for each covariate that holds text, by its position among them, the labels.
         files: what was read of each, if `remember_rows` is set.
     """
 
@@ -76,6 +86,7 @@ class Study:
         self.name, self.sources, self.request = name, sources, request
         self._tell, self._advance = tell, advance
         self.groups, self.ids = Labels(), Labels()
+        self.categories: dict[int, Labels] = {}
         self.columns: list[str] = []
         self.files: list[FileRead] = []
         self.remember_rows = False
@@ -95,13 +106,31 @@ class Study:
             )
         return [tests[names.index(name)] for name in self.columns]
 
+    def _side(self, table: Table, batch: Batch, position: int, column: int) -> np.ndarray:
+        if position in self.categories:
+            return self.categories[position].number([batch.columns[column]])
+        return read_side(table, batch, column, self.request)
+
+    def side_columns(self, parts: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """The joined `Part.side` by name, with categories as text, or None if missing."""
+        columns = list(parts)
+        for position, labels in self.categories.items():
+            texts = [None if is_missing(text) else text for text in labels.texts()]
+            columns[position] = np.array(texts, object)[parts[position]]
+        return dict(zip(self.request.side, columns, strict=True))
+
     def _file_parts(self, source: Source, table: Table, selection: Selection) -> Iterator[Part]:
         tests, rows = self._in_common_order(table, selection.tests), RowFilter(table, selection)
         columns = [test.column for test in tests]
         numbers = columns + [test.errors for test in tests if test.errors is not None]
         by, ids, all_kept = selection.by, selection.ids, [np.empty(0, bool)]
         total = RunningTotal()
-        for batch in table.batches(numbers + rows.numbers, by + ids + rows.labels):
+        if not self.files and not self.request.weights:
+            side = enumerate(selection.side)
+            self.categories = {i: Labels() for i, c in side if _holds_text(table.sampled(c))}
+        texts = [column for i, column in enumerate(selection.side) if i in self.categories]
+        numbers += [column for column in selection.side if column not in texts]
+        for batch in table.batches(numbers + rows.numbers, by + ids + texts + rows.labels):
             if not batch.height:
                 continue
             self._rows += batch.height
@@ -117,6 +146,7 @@ class Study:
                     values,
                     self.groups.number([batch.columns[c] for c in by]) if by else None,
                     self.ids.number([batch.columns[c] for c in ids]) if ids else None,
+                    [self._side(table, batch, *place) for place in enumerate(selection.side)],
                 )
         if table.ends_with_total and total.ends_with_its_sum:
             raise FileProblem("the last row is the total of the others, and no test; remove it")

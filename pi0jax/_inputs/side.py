@@ -19,10 +19,10 @@ MOST_LEVELS = 255
 
 
 class Column(NamedTuple):
-    """`levels` is None for numbers. Categories are numbered from 0, with NaN for missing ones."""
+    """`levels` is None for numbers. Categories are numbered in its order, with NaN if missing."""
 
     rows: Rows
-    levels: int | None
+    levels: list[Hashable] | None
 
 
 def _is_collection(x: Any) -> bool:
@@ -57,7 +57,7 @@ def _entries(x: Any) -> AnyArray:
     return as_array(x, "covariates and weights")
 
 
-def _as_numbers(parts: list[AnyArray], name: str) -> tuple[list[AnyArray], int | None]:
+def _as_numbers(parts: list[AnyArray], name: str) -> tuple[list[AnyArray], list[Hashable] | None]:
     if all(part.dtype.kind not in "OUST" for part in parts):
         return parts, None
     distinct, codes = factorize(np.concatenate([part.astype(object).ravel() for part in parts]))
@@ -70,7 +70,7 @@ def _as_numbers(parts: list[AnyArray], name: str) -> tuple[list[AnyArray], int |
     number = {label: float(code) for code, label in enumerate(levels)}
     numbered = np.array([number.get(label, np.nan) for label in distinct])[codes]
     pieces = np.split(numbered, np.cumsum([part.size for part in parts])[:-1])
-    return [x.reshape(part.shape) for x, part in zip(pieces, parts, strict=True)], len(levels) or 1
+    return [x.reshape(part.shape) for x, part in zip(pieces, parts, strict=True)], levels or None
 
 
 def _per_data_set(x: Any, p: Any, rows: Rows, name: str) -> list[Any] | None:

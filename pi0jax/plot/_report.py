@@ -10,11 +10,17 @@ from typing import Any
 import numpy as np
 
 from pi0jax._api.estimate import estimate
+from pi0jax._api.nulls import NullOption, standardized
 from pi0jax._api.rates import qvalues
+from pi0jax._api.result import Estimate
 from pi0jax._api.text_table import format_cell
 from pi0jax._estimators.names import Method
-from pi0jax.plot import _many, _single
+from pi0jax._inputs.convert import as_rows
+from pi0jax._inputs.scales import Scale
+from pi0jax._inputs.types import Alternative, ScaleName
+from pi0jax.plot import _many, _nulls, _single
 from pi0jax.plot._canvas import Figure, new_figure
+from pi0jax.plot._points import as_vector
 
 _MOST_PICTURED = 12
 _MOST_LISTED = 2000
@@ -60,13 +66,25 @@ def _table(records: list[dict[str, Any]]) -> str:
     return '<div class="rows"><table>\n' + "\n".join(rows) + "\n</table></div>"
 
 
-def _pictures(p: Any, method: Method, level: float) -> str:
-    figure = new_figure((12, 3.4))
-    first, second, third = figure.subplots(1, 3)
-    _single.histogram(p, method, level=level, ax=first)
-    _single.pi0_curve(p, method, level=level, ax=second)
-    _single.qvalue_curves(p, method, ax=third)
-    return _image(figure, "Histogram, π0 against λ, and discoveries against the cut-off")
+def _pictures(values: Any, fit: Estimate, method: Method, scale: Scale) -> str:
+    """The first row shows the p-values under the estimate's null, and the second the null."""
+    figure, rows = (
+        new_figure((12, 6.6)),
+        as_rows(as_vector(values), scale=scale.name, alternative=scale.alternative),
+    )
+    panels = figure.subplot_mosaic("aabbcc;dddeee")
+    known = None if fit.null.sd_se is None else fit.null
+    _nulls.qq(values, scale=scale.name, alternative=scale.alternative, ax=panels["d"])  # type: ignore[arg-type]
+    _nulls.null_fit(
+        values, scale=scale.name, ax=panels["e"], null=known if fit.null.sd_se == 0 else None
+    )  # type: ignore[arg-type]
+    rows = rows if known is None else standardized(rows, known, raising=False)
+    p = rows.scale.to_p(rows.row(0))
+    _single.histogram(p, method, level=fit.level, ax=panels["a"])
+    _single.pi0_curve(p, method, level=fit.level, ax=panels["b"])
+    _single.qvalue_curves(p, method, ax=panels["c"])
+    shown = "Histogram, π0 against λ, discoveries against the cut-off, QQ plot, and the null's fit"
+    return _image(figure, shown)
 
 
 def _list(heading: str, items: Iterable[str]) -> list[str]:
@@ -77,6 +95,9 @@ def html_report(
     sets: Mapping[Any, Any],
     method: Method = "auto",
     *,
+    scale: ScaleName = "p",
+    alternative: Alternative = "two-sided",
+    null: NullOption = None,
     level: float = 0.95,
     failed: Mapping[str, str] | None = None,
 ) -> str:
@@ -86,9 +107,10 @@ def html_report(
     """
     if not sets:
         raise ValueError("there are no data sets to report on")
-    fit = estimate(sets, method, level=level, on_invalid="flag")
+    options: dict[str, Any] = {"scale": scale, "alternative": alternative, "on_invalid": "flag"}
+    fit = estimate(sets, method, null=null, level=level, **options)
     order = np.argsort(np.asarray(fit.flags) == 0, kind="stable")[:_MOST_LISTED].tolist()
-    q, records = qvalues(sets, fit, on_invalid="flag"), fit.to_records(order)
+    q, records = qvalues(sets, fit, **options), fit.to_records(order)
     for record in records:
         record[f"q ≤ {_FDR}"] = int(np.sum(np.asarray(q[record["dataset"]]) <= _FDR))
         record["flags"] = record.pop("flags")
@@ -117,6 +139,8 @@ def html_report(
     for record in pictured:
         parts += [
             _element("h3", record["dataset"]),
-            _pictures(sets[record["dataset"]], method, level),
+            _pictures(
+                sets[record["dataset"]], fit[record["dataset"]], method, Scale(scale, alternative)
+            ),
         ]
     return "\n".join(parts) + "\n</html>\n"

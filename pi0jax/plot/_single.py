@@ -11,30 +11,10 @@ from pi0jax._api.risk_table import risk_table
 from pi0jax._estimators.celisse_robin import ChosenPartition
 from pi0jax._estimators.curve import Bootstrap
 from pi0jax._estimators.names import Method
-from pi0jax._inputs.arrays import as_array
 from pi0jax.plot._canvas import BLUE, COLOURS, GREY, ORANGE, RED, Axes, axes_or_new
+from pi0jax.plot._points import as_vector, rising, thinned
 
-_MOST_POINTS = 2000
 _PEAK_SHOWN = 4
-
-
-def _vector(p: Any) -> np.ndarray:
-    values = np.asarray(as_array(p), float)
-    if values.ndim != 1:
-        raise ValueError(f"this plot shows one data set, got shape {values.shape}; see `overview`")
-    if np.isnan(values).all():
-        raise ValueError("there are no p-values to plot")
-    return values
-
-
-def _rising(p: np.ndarray) -> np.ndarray:
-    return np.sort(p[~np.isnan(p)])
-
-
-def _thinned(count: int) -> np.ndarray:
-    """Indices that keep every point near 0, and enough of the rest to draw a line."""
-    spaced = (np.geomspace(1, count, _MOST_POINTS // 2), np.linspace(1, count, _MOST_POINTS // 2))
-    return np.unique(np.rint(np.concatenate(spaced)).astype(int)) - 1
 
 
 def _mark_estimate(ax: Axes, fit: Estimate) -> None:
@@ -48,9 +28,9 @@ def histogram(
     p: Any, method: Method = "auto", *, level: float = 0.95, bins: int = 32, ax: Axes | None = None
 ) -> Axes:
     """The histogram with π0, its interval, and the partition that leave-p-out chooses."""
-    p, ax = _vector(p), axes_or_new(ax)
-    fit, values = estimate(p, method, level=level), np.minimum(_rising(p), 1)
-    reach = float(getattr(fit.details, "reach", 1))
+    p, ax = as_vector(p), axes_or_new(ax)
+    fit, values = estimate(p, method, level=level), np.minimum(rising(p), 1)
+    reach = float(fit.null.reach)
     counts, edges = np.histogram(values, bins, (0, reach))
     heights = counts * bins / len(values)
     ax.stairs(heights, edges, fill=True, color=GREY)
@@ -90,7 +70,7 @@ def pi0_curve(
     p: Any, method: Method = "auto", *, level: float = 0.95, ax: Axes | None = None
 ) -> Axes:
     """Storey's estimate against its threshold λ, beside the estimate of `method`."""
-    p, ax, rule = _vector(p), axes_or_new(ax), Bootstrap()
+    p, ax, rule = as_vector(p), axes_or_new(ax), Bootstrap()
     fit, thresholds = estimate(p, rule), np.array(rule.thresholds)
     share = fit.details.curve * (1 - thresholds)
     error = np.sqrt(np.maximum(share * (1 - share), 0) / fit.n) / (1 - thresholds)
@@ -105,7 +85,7 @@ def pi0_curve(
 
 def risk(p: Any, method: Method = "celisse_robin", *, ax: Axes | None = None) -> Axes:
     """The risk against where the merged bin starts, at the best place for it to stop."""
-    p, ax = _vector(p), axes_or_new(ax)
+    p, ax = as_vector(p), axes_or_new(ax)
     table = risk_table(p, method)
     excess = np.asarray(table.excess) * np.count_nonzero(~np.isnan(p))
     for index, size in enumerate(np.unique(table.bins)):
@@ -143,14 +123,14 @@ def risk(p: Any, method: Method = "celisse_robin", *, ax: Axes | None = None) ->
 
 def qvalue_curves(p: Any, pi0: Any = "auto", *, most: float = 0.2, ax: Axes | None = None) -> Axes:
     """How many tests are discovered at each cut-off up to `most`, by q-value, local FDR and BH."""
-    p, ax, cuts = _vector(p), axes_or_new(ax), np.linspace(0, most, 401)
+    p, ax, cuts = as_vector(p), axes_or_new(ax), np.linspace(0, most, 401)
     curves = {
         "q-value": qvalues(p, pi0),
         "Benjamini–Hochberg": qvalues(p, 1),
         "local FDR": local_fdr(p, pi0),
     }
     for (name, rates), colour in zip(curves.items(), (BLUE, GREY, ORANGE), strict=True):
-        ax.plot(cuts, _rising(rates).searchsorted(cuts, "right"), color=colour, label=name)
+        ax.plot(cuts, rising(rates).searchsorted(cuts, "right"), color=colour, label=name)
     ax.set(
         xlabel="cut-off", ylabel="discoveries", xlim=(0, most), ylim=(0, max(ax.get_ylim()[1], 1))
     )
@@ -160,9 +140,9 @@ def qvalue_curves(p: Any, pi0: Any = "auto", *, most: float = 0.2, ax: Axes | No
 
 def calibration(p: Any, method: Method = "auto", *, ax: Axes | None = None) -> Axes:
     """The empirical CDF. If the nulls are uniform, it ends on a line of slope π0."""
-    p, ax = _vector(p), axes_or_new(ax)
-    fit, values = estimate(p, method), _rising(p)
-    shown, reach = _thinned(len(values)), float(getattr(fit.details, "reach", 1))
+    p, ax = as_vector(p), axes_or_new(ax)
+    fit, values = estimate(p, method), rising(p)
+    shown, reach = thinned(len(values)), float(fit.null.reach)
     ax.plot([0, reach], [0, 1], color=GREY, label="all null")
     ax.plot([0, reach], [1 - float(fit.pi0), 1], "--", color=RED, label=f"slope π0 = {fit.pi0:.3f}")
     steps = np.r_[0, values[shown], reach], np.r_[0, shown + 1, len(values)] / len(values)

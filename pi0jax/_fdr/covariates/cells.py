@@ -68,6 +68,10 @@ def locate(layout: Layout, p: AnyArray, columns: Sequence[AnyArray]) -> AnyArray
     return host_sort.elementwise(index, np.int32, p, *columns)
 
 
+def cell_of(places: AnyArray) -> AnyArray:
+    return places // _SLOTS
+
+
 def count(layout: Layout, places: AnyArray) -> AnyArray:
     """For each row, a table of cells by `P_BINS`."""
     return tally(places, layout.cells * _SLOTS).reshape(-1, layout.cells, _SLOTS)[..., :-1]

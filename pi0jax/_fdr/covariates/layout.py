@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
@@ -39,10 +40,10 @@ class Layout:
     axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, levels: list[int | None], signed: bool) -> "Layout":
-        """For covariates with these numbers of levels, where None stands for numbers."""
+    def of(cls, levels: Sequence[Sized | None], signed: bool) -> "Layout":
+        """For covariates with these levels, where None stands for numbers."""
         for bins in _RANK_BINS:
-            axes = [Axis("levels", k + 1) if k else Axis("ranks", bins + 1) for k in levels]
+            axes = [Axis("levels", len(x) + 1) if x else Axis("ranks", bins + 1) for x in levels]
             layout = cls((*axes, Axis("sign", 2)) if signed else tuple(axes))
             if layout.cells <= (_QUICK_CELLS if bins > _FEWEST_FOR_SPEED else MOST_CELLS):
                 return layout
