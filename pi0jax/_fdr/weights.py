@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._engine.per_value import WithRows
 from pi0jax._estimators.auto import Auto
+from pi0jax._estimators.auto.tails import lowest_tail
 from pi0jax._fdr.null_share import NullShare
 from pi0jax._fdr.p_bins import P_BINS, bin_of
 from pi0jax._kernels.bins import Bins
@@ -18,6 +20,8 @@ from pi0jax._kernels.tallies import tally
 from pi0jax._math.numerics import AnyArray, namespace
 from pi0jax._summary.sample import Sample
 
+_LAST_THRESHOLD = 7 / 8
+_FURTHEST_POWER = 1.4
 _ROOM = 2.0**10  # p / w is sorted on [0, 1] in these units. Anything larger is never rejected.
 
 
@@ -51,10 +55,11 @@ class Weighing:
         return WithRows(None, Weighed(counts, sums, squares, xp.where(valid, largest, np.nan)))
 
 
-def _share(counts: Float[Array, " bins"]) -> Float[Array, ""]:
-    fit = Auto(any_bins=True, exact_null=True)(Sample.from_counts(counts, P_BINS), 0.95)
-    assert fit.step_up is not None
-    return jnp.asarray(fit.step_up.share)
+def _shares(counts: Float[Array, " bins"]) -> Float[Array, " 2"]:
+    """The least of Storey's estimates, and `auto`'s."""
+    sample, one = Sample.from_counts(counts, P_BINS), jnp.ones((), counts.dtype)
+    coarse = lowest_tail(sample.profile(), 0 * one, one, _LAST_THRESHOLD * one)
+    return jnp.stack([coarse.pi0, jnp.minimum(Auto(any_bins=True)(sample, 0.95).pi0, 1)])
 
 
 def relative_shares(
@@ -66,8 +71,10 @@ def relative_shares(
     effective size, the sums are as noisy as counts.
     """
     effective = sums * (sums.sum(-1) / jnp.maximum(squares, 1e-30))[:, None]
-    shares = jnp.vectorize(_share, signature="(b)->()")(jnp.vstack([counts, effective]))
-    return shares[1:] / shares[0]
+    shares = jax.vmap(_shares)(jnp.vstack([counts, effective]))
+    coarse, fine = (shares[1:] / shares[0]).T
+    # `auto` also sees the density fall to the very end, but small changes can flip its guards.
+    return jnp.minimum(coarse, jnp.maximum(fine, coarse**_FURTHEST_POWER))
 
 
 @dataclass(frozen=True)

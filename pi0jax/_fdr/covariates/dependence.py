@@ -50,12 +50,17 @@ def _excess(
     return roots @ contrast.astype(counts.dtype)
 
 
-def _rise(counts: Array) -> tuple[Array, Array]:
-    """How far the p-values sum above a flat histogram's, and the same in standard errors."""
+def _rise(counts: Array, overall: Array) -> tuple[Array, Array]:
+    """How far the p-values sum too high, and the same in standard errors.
+
+    They are compared with a flat histogram, or with the overall one if that rises.
+    """
     counted = _EDGES[:-1] >= 1 / 32  # below that, effects would hide it
     centred = counted * ((_EDGES[:-1] + _EDGES[1:]) / 2 - (1 + 1 / 32) / 2)
-    total, variance = (counts @ x.astype(counts.dtype) for x in (centred, counted / 12.8))
-    return total, total / jnp.sqrt(variance + 0.1)
+    centred, counted = centred.astype(counts.dtype), counted.astype(counts.dtype)
+    usual = jnp.maximum(overall @ centred, 0) / jnp.maximum(overall @ counted, 1)
+    total = counts @ (centred - usual * counted)
+    return total, total / jnp.sqrt(counts @ counted * (31 / 32) ** 2 / 12 + 0.1)
 
 
 def _shows_conservative_nulls(counts: Float[Array, " bins"]) -> Array:
@@ -71,15 +76,16 @@ def _shows_conservative_nulls(counts: Float[Array, " bins"]) -> Array:
 def dependence(counts: Float[Array, "cells bins"], layout: Layout) -> Float[Array, " axes"]:
     """The evidence against each covariate, in standard errors."""
     table, n = counts.reshape(*layout.shape, -1), counts.sum()
-    explained, scores = _shows_conservative_nulls(counts.sum(0)), []
+    overall = counts.sum(0)
+    explained, scores = _shows_conservative_nulls(overall), []
     for number, axis in enumerate(layout.axes):
         groups, ranges = (x.astype(counts.dtype) for x in _groups(axis))
         by_group = groups @ jnp.moveaxis(table, number, 0).reshape(axis.cells, -1, len(P_BINS)).sum(
             1
         )
         by_range = ranges @ by_group
-        tilt, score = _rise(by_range)
-        broad = (_rise(by_group)[1] > 0.5) @ by_group.sum(1) > _BROAD * n
+        tilt, score = _rise(by_range, overall)
+        broad = (_rise(by_group, overall)[1] > 0.5) @ by_group.sum(1) > _BROAD * n
         fallen = _excess(by_range, _MIDDLE, _LARGEST, _STEEP_FALL) > 2.5
         drained = (fallen & (_excess(by_range, _SMALL, _MIDDLE) > 0)).any()
         harmful = jnp.where(score > SUSPECT, tilt, 0).sum() > _HARMFUL_TILT * n

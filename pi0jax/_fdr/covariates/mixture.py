@@ -28,8 +28,8 @@ _STEPS, _POOLED_STEPS = 12, 24
 _LONGEST_STEP = 2.0  # in log odds
 _PRIOR_ODDS, _PRIOR_ODDS_SD = np.log(0.005), 2.0  # of each shift
 _FIRST_VARIANCE, _LEAST_VARIANCE = 0.1, 1e-5
-_FURTHER = 1.35  # one Newton step falls short where a test has much say; set on 300 sparse tests
-_TYPICAL_VARIANCE = 4.0  # the scale of each variance's exponential prior
+_FURTHER = 1.4  # one Newton step falls short where a test has much say; set on 300 sparse tests
+_TYPICAL_VARIANCE = 0.6  # the scale of their prior; with more, a lone test could loosen its own fit
 
 
 class Mixture(NamedTuple):
