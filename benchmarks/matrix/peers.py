@@ -22,7 +22,7 @@ _KDE = ("KDEpy", lambda m, p: m.FFTKDE(bw="silverman").fit(p).evaluate())
 _IN_PYTHON = {
     "auto": [_SMOOTHER],
     "smoother": [_SMOOTHER],
-    "storey": [("py_qvalue", lambda m, p: m.pi0est(p, np.array([0.5])))],
+    "storey": [("py_qvalue", lambda m, p: m.pi0est(p, np.array([0.5]), pi0_method="bootstrap"))],
     "bootstrap": [("py_qvalue", lambda m, p: m.pi0est(p, pi0_method="bootstrap"))],
     "two_stage": [("statsmodels.stats.multitest", lambda m, p: m.fdrcorrection_twostage(p))],
     "qvalues": [("statsmodels.stats.multitest", lambda m, p: m.fdrcorrection(p)[1])],

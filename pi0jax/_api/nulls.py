@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pi0jax._engine import dispatch
+from pi0jax._engine.checking import checked
 from pi0jax._engine.per_value import map_values
 from pi0jax._fdr.grid import off_zero_unranked
 from pi0jax._inputs.labels import per_data_set
@@ -51,8 +51,8 @@ def declared(null: NormalNull | Null, rows: Rows) -> Null:
     """A known null, checked, in the batch shape."""
     mean = per_data_set(null.mean, rows, "the null's mean")
     sd = per_data_set(null.sd, rows, "the null's sd")
-    checked = isinstance(null, NormalNull) and not is_traced((mean, sd))
-    if checked and not (np.isfinite(mean + sd).all() and np.all(sd > 0)):
+    is_given = isinstance(null, NormalNull) and not is_traced((mean, sd))
+    if is_given and not (np.isfinite(mean + sd).all() and np.all(sd > 0)):
         raise ValueError(f"a null needs a finite mean and a positive, finite sd, got {null}")
     xp = namespace(mean, sd, *rows.arrays)
     mean, sd = (xp.asarray(x * 1.0) for x in (mean, sd))
@@ -97,7 +97,7 @@ def standardized(rows: Rows, null: Null, raising: bool, *, off_grid: bool = Fals
                 f"are on the scale {scale.name!r}"
             )
         if raising:  # while the message can still name the value as it was given
-            dispatch.summarize(rows, (), raising, constant=True)
+            checked(rows, raising)
     raw = copy.copy(rows)
     raw.scale, raw.restore = Scale(), lambda values: values
     function = _Standardize(scale, off_grid and scale.name == "p")

@@ -12,7 +12,7 @@ from pi0jax._api.estimate import estimate_rows
 from pi0jax._api.nulls import NormalNull, NullOption, declared, is_empirical, standardized, widened
 from pi0jax._api.result import Estimate
 from pi0jax._api.reweighing import by_covariates, by_weights
-from pi0jax._engine import dispatch
+from pi0jax._engine.checking import checked
 from pi0jax._engine.per_value import map_values
 from pi0jax._engine.validation import OnInvalid, should_raise
 from pi0jax._estimators.auto import Auto
@@ -35,7 +35,6 @@ from pi0jax._inputs.types import (
     PerValue,
     ScaleName,
 )
-from pi0jax._kernels import profile
 from pi0jax._math.numerics import AnyArray, is_traced, namespace
 from pi0jax._math.options import check_option
 from pi0jax._nulls.declared import Null
@@ -55,8 +54,7 @@ def _null_share(
     if isinstance(pi0, str | Estimator | type):
         fit = estimate_rows(rows, pi0, 0.95, on_invalid, differentiable)  # type: ignore[arg-type]
         return NullShare.of(fit.n, fit.pi0, fit.null, fit.step_up)
-    counters, largest = dispatch.summarize(rows, (), should_raise(on_invalid), constant=True)
-    n = profile.total(counters)
+    n, invalid = checked(rows, should_raise(on_invalid))
     if isinstance(pi0, Estimate):
         share = NullShare.of(None, pi0.pi0, pi0.null, pi0.step_up)
         share = jax.tree.map(partial(_in_order, rows, pi0), share)
@@ -65,7 +63,7 @@ def _null_share(
         if not is_traced(given) and (np.any(np.less(given, 0)) or np.any(np.greater(given, 1))):
             raise ValueError(f"pi0 must be between 0 and 1, got {pi0}")
         share = NullShare.of(n, given, Null(reach=np.ones(rows.shape)), None)
-    return share._replace(n=n, pi0=namespace(share.pi0, n).where(largest > 1, np.nan, share.pi0))
+    return share._replace(n=n, pi0=namespace(share.pi0, n).where(invalid, np.nan, share.pi0))
 
 
 def _is_guarded(pi0: Share) -> bool:

@@ -2,8 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
-import jax
 import numpy as np
 
 from pi0jax._fdr.grid import off_zero
@@ -51,7 +51,8 @@ class StepUpRule:
     def rates(self, p: AnyArray, share: NullShare) -> tuple[AnyArray, AnyArray]:
         """For ranked rows, the FDR of rejecting up to each rank; and the largest q-value."""
         xp = namespace(p)
-        n, reach, pi0, doubt, limit = jax.tree.map(lambda x: x[..., None].astype(p.dtype), share)
+        columns = (x if x is None else x[..., None].astype(p.dtype) for x in share)
+        n, reach, pi0, doubt, limit = cast(list[AnyArray], columns)
         dependence = _harmonic_number(n) if self.yekutieli else 1
         if doubt is not None:
             p = off_zero(p) if self.may_be_rounded else p

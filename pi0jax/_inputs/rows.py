@@ -176,9 +176,9 @@ class Dense(Rows):
         except ValueError:
             return array
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
-        return np.broadcast_to(self.length, len(self))
+        return np.full(len(self), self.length)
 
     def blocks(self, start: int, stop: int) -> Iterator[Block]:
         table = self._table
@@ -226,7 +226,9 @@ class Dense(Rows):
 
     def in_input_form(self, flat: Any) -> Any:
         table = flat.reshape(*self.shape, self.length)
-        return self.restore(table.__array_namespace__().moveaxis(table, -1, self.axis))
+        if self.axis != len(self.shape):
+            table = table.__array_namespace__().moveaxis(table, -1, self.axis)
+        return self.restore(table)
 
 
 class Uneven(Rows):

@@ -15,6 +15,7 @@ from pi0jax._kernels.threads import core_count, for_each
 from pi0jax._math.numerics import AnyArray
 
 SPAN = 2**17  # values that stay in the cache
+_FEW = 2**12  # values, for which building keys costs more than it saves
 _WORTH_THREADS = 2**20
 _LEAST_NORMAL = np.uint64(2**52)
 _FIRST_POSITIONS = np.arange(SPAN, dtype=np.uint64) + _LEAST_NORMAL
@@ -22,6 +23,9 @@ _FIRST_POSITIONS = np.arange(SPAN, dtype=np.uint64) + _LEAST_NORMAL
 
 def in_spans(function: Callable[[slice], object], length: int) -> None:
     """Call `function` on slices of at most `SPAN` that cover the length, on all cores."""
+    if 0 < length <= SPAN:
+        function(slice(0, length))
+        return
     for_each(function, [slice(i, min(i + SPAN, length)) for i in range(0, length, SPAN)])
 
 
@@ -82,6 +86,9 @@ def in_group_order(codes: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarr
 
 def ranked(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows of p-values in rising order with NaN last, and the flat position that each came from."""
+    if table.size <= _FEW and len(table) == 1 and not np.isnan(table.max(initial=0)):
+        order = table.argsort()  # NaN would take it off its vectorised path
+        return table.take(order), order
     flat, position = table.reshape(-1), np.uint64(2 ** (table.size - 1).bit_length() - 1)
 
     def leading_digits(span: slice, out: np.ndarray) -> None:

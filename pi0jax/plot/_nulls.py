@@ -7,7 +7,7 @@ import numpy as np
 
 from pi0jax._api.estimate import estimate
 from pi0jax._api.nulls import NullOption
-from pi0jax._engine import dispatch
+from pi0jax._engine.checking import checked
 from pi0jax._flags import Flag
 from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.scales import Scale
@@ -65,7 +65,7 @@ def qq(
     from scipy.special import betaincinv
 
     values, ax, on = as_vector(p), axes_or_new(ax), Scale(scale, alternative)
-    dispatch.summarize(as_rows(values, scale=scale), (), raising=True)
+    checked(as_rows(values, scale=scale), raising=True)
     sign = -1 if scale in ("chi2", "-log10") or (scale == "z" and alternative != "less") else 1
     folded = np.abs(values) if (scale, alternative) == ("z", "two-sided") else values
     ordered = rising(sign * folded)  # as p rises, so that only the points shown are converted
