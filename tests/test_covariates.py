@@ -230,6 +230,17 @@ def test_conservative_nulls_are_not_taken_for_dependence(rng, share):
     ).sum()
 
 
+def test_linked_tests_do_not_vouch_for_each_other(rng):
+    def linked(values):
+        return np.repeat(values, 20, axis=1)
+
+    null = linked(rng.random((40, 500)) < 0.97)
+    z = 0.9 * linked(rng.normal(size=(40, 500))) + 0.19**0.5 * rng.normal(size=null.shape)
+    p, x = two_sided(z + 3 * ~null), linked(rng.random((40, 500)))
+    with_covariate, plain = pi0jax.qvalues(p, covariates=x), pi0jax.qvalues(p)
+    assert false_share(with_covariate, null, 0.05) < false_share(plain, null, 0.05) + 0.005
+
+
 def test_the_guards_of_the_default_hold(rng):
     x = rng.random(2000)
     rounded = rng.random((8, 2000)).round(2)

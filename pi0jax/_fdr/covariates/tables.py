@@ -14,6 +14,7 @@ from pi0jax._engine.contexts import on_host
 from pi0jax._engine.traced import map_rows
 from pi0jax._fdr.covariates import cells
 from pi0jax._fdr.covariates.calibration import calibrate
+from pi0jax._fdr.covariates.clustering import cluster_size
 from pi0jax._fdr.covariates.dependence import CLEAR, SUSPECT, dependence
 from pi0jax._fdr.covariates.layout import Layout, terms_of
 from pi0jax._fdr.covariates.mixture import fit_mixture
@@ -34,6 +35,7 @@ class Tables(NamedTuple):
 
 
 def _tables(layout: Layout, counts: Float[Array, "cells bins"], used: Bool[Array, ""]) -> Tables:
+    counts = counts / cluster_size(counts, layout)
     terms, evidence = terms_of(layout), dependence(counts, layout)
     usable, dependent = ~(terms.axes & (evidence > SUSPECT)).any(1), used & (evidence > CLEAR)
     new = calibrate(counts, fit_mixture(counts, terms, usable.astype(counts.dtype)))
