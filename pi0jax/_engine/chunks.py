@@ -47,6 +47,11 @@ def concatenate(parts: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 
+def narrowed(counters: np.ndarray) -> np.ndarray:
+    """Counts in the narrowest unsigned type that holds them. `run_chunk` widens them again."""
+    return counters.astype(np.min_scalar_type(int(counters.max(initial=0))), copy=False)
+
+
 def _each_row(function: Callable[..., Any], shared: Any, *arrays: jax.Array) -> Any:
     return jax.vmap(partial(function, shared))(*arrays)
 
@@ -55,7 +60,8 @@ def run_chunk(
     function: Callable[..., Any], shared: Any, height: int, arrays: Sequence[np.ndarray]
 ) -> Any:
     """`function(shared, *row)` for at most `height` rows. To be called under `on_host`."""
-    result = call_compiled(_each_row, function, shared, *(padded(x, height) for x in arrays))
+    widened = (x.astype(np.int64) if x.dtype.kind == "u" else x for x in arrays)
+    result = call_compiled(_each_row, function, shared, *(padded(x, height) for x in widened))
     return jax.tree.map(lambda x: np.array(x)[: len(arrays[0])], result)
 
 

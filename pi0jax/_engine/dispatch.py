@@ -1,21 +1,22 @@
 """Choose between the host and the traced engine, and give results the input's form."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
-from pi0jax._engine import chunks, host, single, traced
+from pi0jax._engine import chunks, host, single, teaching, traced
 from pi0jax._engine.compiled import call_compiled
-from pi0jax._engine.plan import Outcome, Plan
+from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._engine.validation import raise_if_invalid
 from pi0jax._flags import Flag
 from pi0jax._inputs.rows import Dense, Rows
 from pi0jax._kernels.bins import Bins, Cut
 from pi0jax._math.numerics import is_traced
+from pi0jax._summary.learner import sees_batch
 from pi0jax._summary.rule import Rule
 
 
@@ -76,6 +77,24 @@ def as_result(per_row: Any, rows: Rows) -> Any:
     return _shaped(in_result_order(per_row, rows), rows.shape, rows.arrays)
 
 
+def _run_traced(plan: Plan, rows: Rows) -> Outcome:
+    if isinstance(rows, Dense) or not sees_batch(plan.rule):
+        return traced.apply(traced.run_dense, rows, plan)
+    # Uneven rows run in several tables, none of which is the batch.
+    fields = traced.apply(traced.count, rows, plan.binnings, plan.needs.gradient)
+    if not plan.needs.values:
+        return call_compiled(traced.run_counted, from_summary, plan, *fields)
+
+    def run_on_rows(plan: Plan, chosen: jax.Array | None) -> PyTree:
+        if plan.needs.values:
+            return teaching.at_rows(traced.apply(traced.run_dense, rows, plan).value, chosen)
+        return teaching.at_rows(
+            call_compiled(traced.run_counted, from_summary, plan, *fields).value, chosen
+        )
+
+    return traced.apply(traced.run_dense, rows, teaching.taught(plan, run_on_rows))
+
+
 def run(rule: Rule, rows: Rows, raising: bool) -> Outcome:
     """Apply the rule to each data set. If `raising`, a value outside [0, 1] is an error."""
     if runs_on_host(rows):
@@ -85,37 +104,62 @@ def run(rule: Rule, rows: Rows, raising: bool) -> Outcome:
             return like_input(outcome, rows.arrays)
         if not is_traced(rule):
             return as_result(host.run(Plan.of(rule), rows, raising), rows)
-    outcome = traced.apply(traced.run_dense, rows, Plan.of(rule))
+    outcome = _run_traced(Plan.of(rule), rows)
     if raising and not is_traced(outcome) and outcome.flags.is_fully_addressable:
         raise_if_invalid(rows, np.ravel(np.asarray(outcome.flags)) == Flag.INVALID)
     return in_result_order(outcome, rows)
 
 
 def summarize(
-    rows: Rows, extra_bins: tuple[Bins, ...], raising: bool, constant: bool = False
+    rows: Rows,
+    extra_bins: tuple[Bins, ...],
+    raising: bool,
+    constant: bool = False,
+    *,
+    narrow: bool = False,
 ) -> tuple[Any, Any]:
-    """The array fields of a `Summary`. Unless `constant`, asking for their gradient is an error."""
+    """The array fields of a `Summary`. Unless `constant`, asking for their gradient is an error.
+
+    `narrow` saves memory on the host, for counters that only the engine will read.
+    """
     binnings = tuple(map(Cut.of, extra_bins))
     if runs_on_host(rows):
-        return as_result(chunks.concatenate(list(host.summaries(rows, binnings, raising))), rows)
+        batches = host.summaries(rows, binnings, raising)
+        if narrow:
+            return host.all_narrowed(batches)
+        return as_result(chunks.concatenate(list(batches)), rows)
     counters, largest = result = traced.apply(traced.count, rows, binnings, constant)
     if raising and not is_traced(counters) and largest.is_fully_addressable:
         raise_if_invalid(rows, np.isinf(np.ravel(largest)))
     return in_result_order(result, rows)
 
 
-def _map_traced(finish: Callable[..., Outcome], plan: Plan, *arrays: jax.Array) -> Outcome:
-    def run(*arrays: jax.Array) -> Outcome:
-        return traced.map_rows(partial(finish, plan), arrays, arrays[0].shape[:-1], plan.workspace)
-
-    return traced.with_any_sharding(run, *arrays)
+def _flat_on_host(plan: Plan, arrays: Sequence[Any]) -> list[np.ndarray] | None:
+    """Summaries or counts with one batch axis, or None if traced code must run on them."""
+    if is_traced((plan, arrays)) or not _in_host_memory(arrays[0]):
+        return None
+    shape = arrays[0].shape[:-1]
+    return [np.asarray(a).reshape(int(np.prod(shape)), *a.shape[len(shape) :]) for a in arrays]
 
 
 def run_counted(finish: Callable[..., Outcome], plan: Plan, arrays: Sequence[Any]) -> Outcome:
     """Apply a plan to summaries or counts. The first array has one axis past the batch."""
-    on_device = is_traced(arrays) or not _in_host_memory(arrays[0])
-    if on_device or is_traced(plan):
-        return call_compiled(_map_traced, finish, plan, *arrays)
-    shape = arrays[0].shape[:-1]
-    flat = [np.asarray(a).reshape(int(np.prod(shape)), *a.shape[len(shape) :]) for a in arrays]
-    return _shaped(chunks.map_rows(finish, plan, flat, plan.workspace), shape, arrays)
+    if (flat := _flat_on_host(plan, arrays)) is None:
+        return call_compiled(traced.run_counted, finish, plan, *arrays)
+    plan = teaching.taught(plan, host.on_counted(finish, flat))
+    outcome = chunks.map_rows(finish, plan, flat, plan.workspace)
+    return _shaped(outcome, arrays[0].shape[:-1], arrays)
+
+
+def _rule_taught_in_trace(plan: Plan, *fields: jax.Array) -> Rule:
+    def teach(*fields: jax.Array) -> Rule:
+        return teaching.taught(plan, traced.on_counted(from_summary, fields)).rule
+
+    return traced.with_any_sharding(teach, *fields, per_row=False)
+
+
+def taught_by_summaries(plan: Plan, fields: Sequence[Any]) -> Rule:
+    """The plan's rule, taught by the batch with these fields of a `Summary`."""
+    if (flat := _flat_on_host(plan, fields)) is None:
+        return call_compiled(_rule_taught_in_trace, plan, *fields)
+    return teaching.taught(plan, host.on_counted(from_summary, flat)).rule

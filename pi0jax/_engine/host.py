@@ -1,13 +1,22 @@
 """The engine for values in host memory: bounded memory, all cores, few compilations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
-from pi0jax._engine.chunks import chunk_height, concatenate, map_rows, padded_width, run_chunk
+from pi0jax._engine import teaching
+from pi0jax._engine.chunks import (
+    chunk_height,
+    concatenate,
+    map_rows,
+    narrowed,
+    padded_width,
+    run_chunk,
+)
 from pi0jax._engine.contexts import run_all
 from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._engine.segments import count_runs
@@ -15,6 +24,7 @@ from pi0jax._engine.validation import raise_if_invalid
 from pi0jax._inputs.rows import Block, Rows
 from pi0jax._kernels.bins import Binning
 from pi0jax._kernels.host_sort import sort_rows
+from pi0jax._summary.learner import sees_batch
 from pi0jax._summary.summary import counter_count
 
 _COUNTERS_PER_BATCH = 2**20
@@ -46,6 +56,18 @@ def summaries(
         yield counters, largest
 
 
+def all_narrowed(batches: Iterable[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """The batches of `summaries` as one, in as little as an eighth of the memory."""
+    return concatenate([(narrowed(counters), largest) for counters, largest in batches])
+
+
+def on_counted(finish: Callable[..., Outcome], arrays: Sequence[np.ndarray]) -> teaching.RunOnRows:
+    def run_on_rows(plan: Plan, chosen: np.ndarray | None) -> PyTree:
+        return map_rows(finish, plan, teaching.at_rows(arrays, chosen), plan.workspace).value
+
+    return run_on_rows
+
+
 def _run_with_values(plan: Plan, rows: Rows, fields: Sequence[np.ndarray]) -> Outcome:
     """Give the rule whole rows beside their summaries."""
 
@@ -70,9 +92,19 @@ def _run_with_values(plan: Plan, rows: Rows, fields: Sequence[np.ndarray]) -> Ou
 def run(plan: Plan, rows: Rows, raising: bool) -> Outcome:
     """One entry per row, in the order of reading."""
     batches = summaries(rows, plan.binnings, raising)
+    if not plan.needs.values and not sees_batch(plan.rule):
+        return concatenate([map_rows(from_summary, plan, b, plan.workspace) for b in batches])
+    fields = all_narrowed(batches)
+
+    def run_on_rows(plan: Plan, chosen: np.ndarray | None) -> PyTree:
+        if plan.needs.values:
+            return teaching.at_rows(_run_with_values(plan, rows, fields).value, chosen)
+        return on_counted(from_summary, fields)(plan, chosen)
+
+    plan = teaching.taught(plan, run_on_rows)
     if plan.needs.values:
-        return _run_with_values(plan, rows, concatenate(list(batches)))
-    return concatenate([map_rows(from_summary, plan, batch, plan.workspace) for batch in batches])
+        return _run_with_values(plan, rows, fields)
+    return map_rows(from_summary, plan, fields, plan.workspace)
 
 
 def extent(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

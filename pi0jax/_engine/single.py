@@ -23,6 +23,7 @@ from pi0jax._inputs.rows import Rows
 from pi0jax._inputs.scales import Scale
 from pi0jax._kernels.counting import as_words, count_window
 from pi0jax._kernels.lanes import SEGMENT
+from pi0jax._summary.learner import sees_batch
 from pi0jax._summary.rule import Rule
 
 _STEP = 16 * SEGMENT
@@ -72,7 +73,7 @@ def _prepared(rule: Static, scale: Scale, dtype: np.dtype) -> tuple[Program, np.
     """The program, which may be called anywhere, and the floats that it takes."""
     plan = Plan.of(rule.filled([]))
     floats = Static.split(plan)[1]
-    if plan.needs.values or len(floats) >= _MOST_NUMBERS:
+    if plan.needs.values or sees_batch(plan.rule) or len(floats) >= _MOST_NUMBERS:
         return None
     blank = jax.tree.map(lambda x: _FLOAT if isinstance(x, np.ndarray) else x, plan)
     arguments = Static.split((blank, scale, _window(threading.get_ident(), dtype)[1]))

@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
+from pi0jax._engine import teaching
 from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._inputs.arrays import as_traceable
@@ -71,7 +72,33 @@ def map_rows(
     return jax.tree.map(unfold, jax.lax.map(run, jnp.arange(steps)))
 
 
+def on_counted(
+    finish: Callable[..., Outcome], arrays: Sequence[Array], values: Array | None = None
+) -> teaching.RunOnRows:
+    """The first array has one axis past the batch. `values` go to a plan that needs them."""
+    shape = arrays[0].shape[:-1]
+
+    def run_on_rows(plan: Plan, chosen: Array | None) -> PyTree:
+        given = (*arrays, values) if plan.needs.values else arrays
+        flat = jax.tree.map(lambda x: x.reshape(math.prod(shape), *x.shape[len(shape) :]), given)
+        some = teaching.at_rows(flat, chosen)
+        return map_rows(partial(finish, plan), some, some[0].shape[:1], plan.workspace).value
+
+    return run_on_rows
+
+
+def run_counted(finish: Callable[..., Outcome], plan: Plan, *arrays: Array) -> Outcome:
+    """Apply a plan to one batch of summaries or counts. The first has one axis past the batch."""
+
+    def run(*arrays: Array) -> Outcome:
+        taught = teaching.taught(plan, on_counted(finish, arrays))
+        return map_rows(partial(finish, taught), arrays, arrays[0].shape[:-1], plan.workspace)
+
+    return with_any_sharding(run, *arrays)
+
+
 def run_dense(values: Float[Array, "*rows n"], plan: Plan) -> Outcome:
+    """Apply a plan to one batch of p-values."""
     needs, workspace = plan.needs, plan.workspace
     fields: tuple[Array, ...] = count(values, plan.binnings, needs.gradient)
     if needs.values:
@@ -80,20 +107,22 @@ def run_dense(values: Float[Array, "*rows n"], plan: Plan) -> Outcome:
         if values.shape[-1] == 0:
             values = jnp.full((*values.shape[:-1], 1), jnp.nan, values.dtype)
         fields, workspace = (*fields, values), workspace + 8 * values.shape[-1]
+    plan = teaching.taught(plan, on_counted(from_summary, fields[:2], values))
     if needs.gradient:
         workspace = 0  # a loop would only add copies: the gradient is as large as the input
     return map_rows(partial(from_summary, plan), fields, values.shape[:-1], workspace)
 
 
-def with_any_sharding(function: Callable[..., Any], *arrays: Array) -> Any:
+def with_any_sharding(function: Callable[..., Any], *arrays: Array, per_row: bool = True) -> Any:
     """Call a function that keeps the batch axes of the first array, whose last axis it consumes.
 
     JAX's explicit sharding wants every reshape annotated, so XLA is left to partition the inside.
+    Unless `per_row`, the result has no batch axes.
     """
     sharding = jax.typeof(arrays[0]).sharding
     if not sharding.mesh.explicit_axes:
         return function(*arrays)
-    batch = jax.P(*tuple(sharding.spec)[: arrays[0].ndim - 1])
+    batch = jax.P(*tuple(sharding.spec)[: arrays[0].ndim - 1]) if per_row else jax.P()
     with jax.sharding.use_abstract_mesh(sharding.mesh):
         return jax.sharding.auto_axes(function, out_sharding=batch)(*arrays)
 

@@ -12,6 +12,7 @@ Method = str | Estimator
 # The module, the class and its options. A module is imported when its method is first used.
 _TABLE: dict[str, tuple[str, str, dict[str, bool]]] = {
     "auto": ("auto", "Auto", {}),
+    "pooled": ("pooled", "Pooled", {}),
     "celisse_robin": ("celisse_robin", "CelisseRobin", {}),
     "one_step": ("one_step", "OneStep", {}),
     "storey": ("storey", "Storey", {}),

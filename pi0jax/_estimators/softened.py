@@ -1,11 +1,14 @@
 """Run any estimator on soft counts."""
 
 from dataclasses import replace
+from typing import Self
 
 import equinox as eqx
+from jaxtyping import Array, PyTree
 
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._math.numerics import Level
+from pi0jax._summary.learner import Learner
 from pi0jax._summary.rule import Wrapping
 from pi0jax._summary.sample import Needs, Sample
 from pi0jax._summary.soft import Soft, soft_correction
@@ -22,7 +25,7 @@ class Softened(Wrapping, Estimator):
     def needs(self) -> Needs:
         return self.inner.needs | Needs(values=self.from_values, gradient=self.from_values)
 
-    def __call__(self, sample: Sample, level: Level) -> Fit:
+    def _softened(self, sample: Sample) -> Sample:
         sample = replace(sample, soft=self.soft)
         if self.from_values:
             assert sample.values is not None
@@ -31,7 +34,35 @@ class Softened(Wrapping, Estimator):
                 sample.counts(b) + soft_correction(sample.values, b, self.soft) for b in binnings
             )
             sample = replace(sample, histograms=tuple(counts), binnings=binnings)
-        return self.inner(sample, level)
+        return sample
+
+    def __call__(self, sample: Sample, level: Level) -> Fit:
+        return self.inner(self._softened(sample), level)
+
+
+class SoftenedLearner(Softened, Learner):
+    """Learns from soft counts too, so that gradients pass from one data set to the others."""
+
+    @property
+    def _learner(self) -> Learner:
+        assert isinstance(self.inner, Learner)
+        return self.inner
+
+    @property
+    def is_taught(self) -> bool:
+        return self._learner.is_taught
+
+    def rank(self, sample: Sample) -> Array:
+        return self._learner.rank(sample)
+
+    def note(self, sample: Sample) -> PyTree:
+        return self._learner.note(self._softened(sample))
+
+    def learn(self, notes: PyTree, seated: Array) -> PyTree:
+        return self._learner.learn(notes, seated)
+
+    def taught(self, learned: PyTree) -> Self:
+        return eqx.tree_at(lambda own: own.inner, self, self._learner.taught(learned))
 
 
 def softened(estimator: Estimator, differentiable: bool | Soft, *, from_values: bool) -> Estimator:
@@ -43,4 +74,5 @@ def softened(estimator: Estimator, differentiable: bool | Soft, *, from_values: 
             f"this {type(estimator).__name__} is a step function of the data and has no smooth form"
         )
     soft = differentiable if isinstance(differentiable, Soft) else Soft()
-    return Softened(estimator, soft, from_values)
+    kind = SoftenedLearner if isinstance(estimator, Learner) else Softened
+    return kind(estimator, soft, from_values)

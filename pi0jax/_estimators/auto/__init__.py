@@ -43,7 +43,7 @@ def _averaged(found: Diagnosis, n: Array, resolved: bool) -> Spread:
     return Spread(held, below + jnp.maximum(held - pi0, 0) / 2, above)
 
 
-def _roughness(found: Diagnosis, n: Array) -> Float[Array, ""]:
+def roughness(found: Diagnosis, n: Array) -> Float[Array, ""]:
     """From 0 to 1, how clearly the values do not have a smooth, decreasing density."""
     largest_tie = jnp.maximum(found.excess_ties, found.ones - 2) / n
     lattice = ramp(largest_tie, *(1 / levels for levels in _LEVELS_MODELLED))
@@ -97,7 +97,7 @@ class Auto(Estimator):
         reach, counts = _own_range(sample, found)
         last_start = reach * jnp.where((reach < 1) & (found.rise < 1), 0.8, 7 / 16)
         coarse = tails.lowest_tail(counts, found.excess_ties, reach, last_start)
-        rough = jnp.where(reach < 1, 1, _roughness(found, n))
+        rough = jnp.where(reach < 1, 1, roughness(found, n))
         fit = Spread(*(a + rough * (b - a) for a, b in zip(smooth, coarse, strict=True)))
 
         pi0, bins = jnp.minimum(fit.pi0, 1), in_even_bins(found.counts)

@@ -1,0 +1,176 @@
+"""Learn from a panel of data sets: the dictionary's weights, and how far to trust the result."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from pi0jax._estimators.auto import Auto
+from pi0jax._estimators.pooled import dictionary
+from pi0jax._estimators.pooled.posterior import (
+    UNLIKE_THE_REST,
+    Posterior,
+    chance_if_unlike,
+    evidence,
+    tempering,
+)
+from pi0jax._kernels.bins import Bins
+from pi0jax._math.numerics import normal_multiplier, ramp
+from pi0jax._summary.sample import Sample
+
+# The constants were chosen on the tuning families of benchmarks/pooling.py.
+_STEPS_APART, _STEPS_JOINT = 20, 6  # of EM. Stopping early smooths the weights
+_FIRST_WEIGHTS_COUNT_AS = 4  # data sets
+_INDEPENDENCE_COUNTS_AS = 200
+_FEW_DATA_SETS = (4, 16)  # from no pooling to full pooling
+_MOST_IN_SUM = 20_000  # values. Beyond that, `auto` takes the grain of real data for roughness
+_LEAST_SIGNAL = 0.01  # a batch with less cannot tell by what factor its signal is off
+_LARGEST_SCALE = 1.5
+_SUM_VARIANCE, _WEIGHTS_VARIANCE = 3, 3  # times 1 / values, and posterior variance / data sets
+_GRID_ERROR = 0.003
+_WORST_MISFIT = 0.1  # of 1 − π0
+_LEVEL = 0.95
+_TINY = 1e-9
+
+
+class Note(NamedTuple):
+    """Of one data set.
+
+    Attributes:
+        counts, even_counts: in the dictionary's cells, and in equal bins.
+        smooth: from 0 to 1, how far `auto` takes the values to have a smooth density.
+        alone: the estimate of `auto`.
+        variance, covariance: of that estimate's noise, and of that with each count.
+    """
+
+    counts: Float[Array, " cells"]
+    even_counts: Float[Array, " bins"]
+    smooth: Float[Array, ""]
+    alone: Float[Array, ""]
+    variance: Float[Array, ""]
+    covariance: Float[Array, " cells"]
+
+
+class Learned(NamedTuple):
+    """What a batch has taught. `pi0` and `shares` give the spread of π0 over it.
+
+    Attributes:
+        weights: the share of the data sets with each π0 and each shape of effects.
+        scale: corrects 1 − π0, so that its mean agrees with `auto` on the sum of the histograms.
+        below, above: standard deviations of that mean, to each side.
+        trust, useful_below: a data set of n values moves from `auto` toward its posterior mean by
+            the share trust · (1 − n / useful_below).
+        data_sets: how many it was learned from. A large batch is represented by 1024.
+    """
+
+    weights: Float[Array, "pi0s shapes"]
+    scale: Float[Array, ""]
+    below: Float[Array, ""]
+    above: Float[Array, ""]
+    trust: Float[Array, ""]
+    useful_below: Float[Array, ""]
+    data_sets: Float[Array, ""]
+
+    @property
+    def pi0(self) -> Float[Array, " pi0s"]:
+        """A grid that falls from 1."""
+        return (1 - self.scale * (1 - dictionary.PI0).astype(self.scale.dtype)).clip(0, 1)
+
+    @property
+    def shares(self) -> Float[Array, " pi0s"]:
+        """The share of the data sets at each value of `pi0`."""
+        return self.weights.sum(-1)
+
+    @property
+    def no_signal(self) -> Float[Array, ""]:
+        """The share of the data sets in which every test is null."""
+        return self.shares @ (self.pi0 == 1).astype(self.scale.dtype)
+
+    def __repr__(self) -> str:
+        if not isinstance(self.scale, jax.core.Tracer) and jnp.shape(self.scale) == ():
+            return (
+                f"Learned(from {self.data_sets:.0f} data sets: mean π0 "
+                f"{self.shares @ self.pi0:.3f}, no signal in {self.no_signal:.1%})"
+            )
+        return "Learned(...)"
+
+
+def _normalized(x: Array) -> Array:
+    return x / x.sum()
+
+
+def _weights(likelihood: Float[Array, "sets pi0s shapes"], votes: Float[Array, " sets"]) -> Array:
+    """EM. π0 and shape are independent at first, which few data sets can already pin down."""
+    first = dictionary.first_weights().astype(votes.dtype)
+    start, unlike = _FIRST_WEIGHTS_COUNT_AS * first, chance_if_unlike(likelihood)
+    table = likelihood.reshape(len(votes), -1)
+
+    def step(weights: Array, joint: Array) -> tuple[Array, None]:
+        weights = (1 - UNLIKE_THE_REST) * weights.ravel()
+        members = (weights * (votes / (table @ weights + unlike) @ table)).reshape(first.shape)
+        counted = members + start
+        # Data sets without signal say nothing of the shape.
+        apart = jnp.outer(_normalized(counted.sum(1)), _normalized(counted[1:].sum(0)))
+        return _normalized(joint * members + _INDEPENDENCE_COUNTS_AS * apart), None
+
+    schedule = jnp.arange(_STEPS_APART + _STEPS_JOINT) >= _STEPS_APART
+    return jax.lax.scan(step, jnp.asarray(first), schedule)[0]
+
+
+def _scale(signal: Array, reference: Array, values: Array) -> Array:
+    """The factor that takes the mean of 1 − π0 to the reference, if they clearly differ."""
+    gap, noise = reference - signal, 1.5 * jnp.hypot(1 / values, 0.25 / _MOST_IN_SUM)
+    gap *= 1 - noise / jnp.maximum(gap**2, noise)
+    return jnp.clip(1 + gap / (signal + _LEAST_SIGNAL), 0, _LARGEST_SCALE)
+
+
+def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
+    """`auto` must work from any bins."""
+    n = notes.counts.sum(1)
+    likelihood, fits = jax.vmap(partial(evidence, cells=cells))(notes.counts)
+    votes = seated * notes.smooth * fits
+    weights, data_sets = _weights(likelihood, votes), votes.sum()
+    posterior = jax.vmap(Posterior.of, (0, None))(likelihood, weights)
+    signal = jax.vmap(lambda own: own.signal_share)(posterior)
+
+    def mean(x: Array, by: Array | float = 1.0) -> Array:
+        return (votes * by) @ x / ((votes * by).sum() + _TINY)
+
+    # π0 is linear in the density, so the sum of the histograms has the mean π0, and enough values
+    # for `auto` to find it with few assumptions.
+    total = (votes * tempering(n)) @ notes.even_counts
+    values = total.sum() + 1
+    total /= jnp.hypot(1, values / _MOST_IN_SUM)
+    whole = auto(Sample.from_counts(total, Bins.regular(len(total))), _LEVEL)
+    scale = _scale(mean(signal, n * tempering(n)), 1 - whole.pi0, values)
+
+    # Stein's lemma gives how far a right posterior mean would lie from `auto`. Any more is bias:
+    # the dictionary's up to a limit, and beyond that `auto`'s, which few values pull toward 1.
+    moves = (1 - jnp.minimum(scale * signal, 1) - notes.alone) ** 2
+    expected = notes.variance - _covariance_with_auto(notes, likelihood, weights, cells)
+    misfit = jnp.clip(mean(moves - expected, n**2), 0, mean((_WORST_MISFIT * signal) ** 2, n**2))
+
+    # As in James and Stein's rule, the part of a move that is its own error is not made.
+    move = mean(n * moves) + _TINY
+    variance = mean(n * jax.vmap(lambda own: own.variance)(posterior))
+    gain = jnp.maximum(move - _WEIGHTS_VARIANCE * variance / (data_sets + _TINY), _TINY)
+    error = _SUM_VARIANCE / values + _GRID_ERROR**2 + misfit
+    trust = gain / move * ramp(data_sets, *_FEW_DATA_SETS) * (whole.null.reach == 1)
+
+    z = normal_multiplier(_LEVEL)
+    below, above = (whole.pi0 - whole.lower) / z, (jnp.minimum(whole.upper, 1) - whole.pi0) / z
+    return Learned(weights, scale, below, above, trust, gain / error, data_sets)
+
+
+def _covariance_with_auto(notes: Note, likelihood: Array, weights: Array, cells: Bins) -> Array:
+    """For each data set, that of the noise in its posterior mean with the noise in `auto`."""
+    table = dictionary.log_densities(cells).astype(weights.dtype).reshape(len(cells), -1)
+    change = notes.covariance * tempering(notes.counts.sum(1, keepdims=True)) @ table
+
+    def pi0(likelihood: Array) -> Array:
+        return 1 - Posterior.of(likelihood, weights).signal_share
+
+    tangent = likelihood * change.reshape(likelihood.shape)
+    return jax.jvp(jax.vmap(pi0), (likelihood,), (tangent,))[1]
