@@ -7,6 +7,7 @@ import pytest
 
 import pi0jax
 from pi0jax import Flag
+from pi0jax._summary.learner import sees_batch
 from tests.helpers import assert_same, entry, mixture
 
 pytestmark = pytest.mark.parametrize("method", list(pi0jax.METHODS))
@@ -21,6 +22,8 @@ def test_the_estimate_is_near_the_truth(rng, method):
 
 @pytest.mark.slow
 def test_padding_and_neighbours_change_nothing(rng, method):
+    if sees_batch(pi0jax.METHODS[method]):
+        method = pi0jax.pool(mixture(rng, (40, 3000)), method)
     p = mixture(rng, 3000)
     padded = np.full(5000, np.nan)
     padded[np.sort(rng.choice(5000, 3000, replace=False))] = p

@@ -40,7 +40,7 @@ def taught_by_rows(method: Method, rows: Rows, on_invalid: OnInvalid) -> Estimat
 
 
 def taught_by_summaries(method: Method, summaries: Iterable[Summary]) -> Estimator:
-    """The same for a batch that comes in parts, each with one axis. They are read only if needed."""
+    """The same for a batch in parts, each with one axis. They are read only if needed."""
     if not sees_batch(estimator := as_estimator(method)):
         return estimator
     parts = [(chunks.narrowed(np.asarray(s.counters)), np.asarray(s.largest)) for s in summaries]

@@ -1,7 +1,7 @@
 """Empirical Bayes over a batch of data sets, with `auto` to fall back on (docs/pooling.md)."""
 
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import equinox as eqx
 import jax
@@ -148,10 +148,9 @@ class Pooled(Estimator, Learner):
 
         # An all-null data set may hide among strong ones, so q-values doubt what is borrowed
         # until the data set's own values show some signal.
-        assert alone.step_up is not None and alone.step_up.doubt is not None
+        share, doubt, _ = cast(tuple[Array, Array, None], alone.step_up)
         unproven = borrowed * (1 - ramp(posterior.signal, *_SURE_OF_SIGNAL))
-        doubt = 1 - (1 - alone.step_up.doubt) * (1 - unproven)
-        step_up = StepUp(alone.step_up.share + (pi0 - own[0]), doubt)
+        step_up = StepUp(share + (pi0 - own[0]), doubt + (1 - doubt) * unproven)
         return Fit(pi0, lower, upper, alone.flags, details, alone.null, step_up)
 
 

@@ -109,7 +109,9 @@ def _weights(likelihood: Float[Array, "sets pi0s shapes"], votes: Float[Array, "
 
     def step(weights: Array, joint: Array) -> tuple[Array, None]:
         weights = (1 - UNLIKE_THE_REST) * weights.ravel()
-        members = (weights * (votes / (table @ weights + unlike) @ table)).reshape(first.shape)
+        pull = votes / (table @ weights + unlike)
+        # As `pull @ table`, XLA would transpose the table in each step.
+        members = (weights * (pull[:, None] * table).sum(0)).reshape(first.shape)
         counted = members + start
         # Data sets without signal say nothing of the shape.
         apart = jnp.outer(_normalized(counted.sum(1)), _normalized(counted[1:].sum(0)))
