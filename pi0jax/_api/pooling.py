@@ -1,7 +1,7 @@
 """Learn from a batch of data sets once, to judge any others by it."""
 
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
@@ -24,26 +24,30 @@ from pi0jax._summary.summary import Summary
 if TYPE_CHECKING:
     from pi0jax._estimators.pooled import Pooled
 
+M = TypeVar("M", bound=Method)
+
 
 def _taught(method: Method, fields: Iterable[AnyArray], extra_bins: tuple[Bins, ...]) -> Estimator:
     plan = Plan.of(estimation(count_based(method), 0.95), extra_bins)
     return cast(Estimation, dispatch.taught_by_summaries(plan, list(fields))).inner
 
 
-def taught_by_rows(method: Method, rows: Rows, on_invalid: OnInvalid) -> Estimator:
-    """An estimator that judges each data set alone, as `method` would within this batch."""
+def taught_by_rows(method: M, rows: Rows, on_invalid: OnInvalid) -> M | Estimator:
+    """A method that judges each data set alone, as `method` would within this batch."""
     if not sees_batch(estimator := as_estimator(method)):
-        return estimator
+        return method
     extra_bins = estimator.needs.extra_bins
     fields = dispatch.summarize(rows, extra_bins, should_raise(on_invalid), True, narrow=True)
     return _taught(estimator, fields, extra_bins)
 
 
-def taught_by_summaries(method: Method, summaries: Iterable[Summary]) -> Estimator:
+def taught_by_summaries(method: M, summaries: Iterable[Summary]) -> M | Estimator:
     """The same for a batch in parts, each with one axis. They are read only if needed."""
     if not sees_batch(estimator := as_estimator(method)):
-        return estimator
+        return method
     parts = [(chunks.narrowed(np.asarray(s.counters)), np.asarray(s.largest)) for s in summaries]
+    if not parts:
+        return method
     return _taught(estimator, chunks.concatenate(parts), estimator.needs.extra_bins)
 
 

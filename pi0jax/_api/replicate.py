@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pi0jax._api.counts import summarize
 from pi0jax._api.estimate import estimate
+from pi0jax._api.pooling import taught_by_summaries
 from pi0jax._api.rates import qvalues
 from pi0jax._api.text_table import format_table
 from pi0jax._estimators.names import Method
@@ -159,21 +161,25 @@ def _discoveries(name: Hashable, study: Numbered, method: Method, fdr: float) ->
 
 
 def _batches(found: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    size = max(_VALUES_AT_ONCE // max(1, *map(len, found)), 1)
+    size = max(_VALUES_AT_ONCE // max([1, *map(len, found)]), 1)
     return (found[start : start + size] for start in range(0, len(found), size))
 
 
-def _looked_up(
-    table: np.ndarray,
-    found: list[np.ndarray],
-    threshold: float | None,
-    method: Method,
-    level: float,
+def _look_ups(
+    table: np.ndarray, threshold: float | None, found: list[np.ndarray]
+) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
+    """For some studies at a time, their discoveries in one target, and how many are unlisted."""
+    for batch in _batches(found):
+        p = [table[ids] for ids in batch]
+        unlisted = np.array([0 if threshold is None else np.isnan(values).sum() for values in p])
+        yield [_with_unlisted(values, threshold) for values in p], unlisted
+
+
+def _replicated(
+    p: list[np.ndarray], unlisted: np.ndarray, method: Method, level: float
 ) -> tuple[np.ndarray, ...]:
-    """The fields of `Replication` from `n` to `unlisted`, for some studies in one target."""
-    p = [table[ids] for ids in found]
-    unlisted = np.array([0 if threshold is None else np.isnan(values).sum() for values in p])
-    fit = estimate([_with_unlisted(values, threshold) for values in p], method, level=level)
+    """The fields of `Replication` from `n` to `unlisted`."""
+    fit = estimate(p, method, level=level)
     flags = fit.flags | np.where(unlisted > 0, Flag.TRUNCATED, 0)
     fields = (fit.n, 1 - fit.pi0, 1 - fit.upper, 1 - fit.lower, flags, unlisted)
     return tuple(map(np.asarray, fields))
@@ -199,18 +205,34 @@ def replicate_numbered(
     size = 1 + max(int(s.ids.max(initial=0)) for s in (*studies.values(), *targets.values()))
     for name, study in studies.items():
         _by_number(name, study, size, id_of, strict=True)
-    found = [_discoveries(name, study, method, fdr) for name, study in studies.items()]
-    columns = []
-    for name, target in targets.items():
-        table = _by_number(name, target, size, id_of, strict=False)
-        threshold = _threshold(name, target.p)
-        parts = [_looked_up(table, batch, threshold, method, level) for batch in _batches(found)]
+    # A method that sees the batch has two: the studies, and the look-ups of all pairs.
+    discovering = taught_by_summaries(
+        method, (summarize({name: study.p}, method) for name, study in studies.items())
+    )
+    found = {name: _discoveries(name, study, discovering, fdr) for name, study in studies.items()}
+
+    def look_ups(
+        name: Hashable, ids: list[np.ndarray]
+    ) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
+        table = _by_number(name, targets[name], size, id_of, strict=False)
+        return _look_ups(table, _threshold(name, targets[name].p), ids)
+
+    pairs = (
+        summarize(p, method)
+        for name in targets
+        for p, _ in look_ups(name, [ids for study, ids in found.items() if study != name])
+    )
+    replicating, columns = taught_by_summaries(method, pairs), []
+    for name in targets:
+        parts = [
+            _replicated(*part, replicating, level) for part in look_ups(name, [*found.values()])
+        ]
         n, pi1, lower, upper, flags, unlisted = map(np.concatenate, zip(*parts, strict=True))
         other = np.array([study != name for study in studies])
         shares = (np.where(other, share, np.nan) for share in (pi1, lower, upper))
         columns.append((n, *shares, flags * other, unlisted))
     n, pi1, lower, upper, flags, unlisted = (np.column_stack(c) for c in zip(*columns, strict=True))
-    counts = np.array([len(ids) for ids in found])
+    counts = np.array([len(ids) for ids in found.values()])
     return Replication(tuple(studies), counts, n, pi1, lower, upper, flags, unlisted, (*targets,))
 
 
@@ -237,7 +259,8 @@ def replicate(
         studies: a dict whose values are pandas Series indexed by id, dicts from id to p-value,
             or pairs (ids, p). Or tests that are already aligned: a data frame with a column per
             study, or a dict or array of vectors.
-        method: for the q-values that define discoveries, and for π1.
+        method: for the q-values that define discoveries, and for π1. "pooled" learns from all
+            the studies for the first, and from all pairs of them for the second.
         lookup: a dict of studies to look the discoveries up in, instead of `studies`. For eQTLs,
             `studies` has each lead pair's permutation p-value, and this every pair's nominal one.
             A name that is in both is one study, and is not looked up in itself.

@@ -30,7 +30,7 @@ def checked_settings(method: str, level: float = 0.95, n_tests: int | None = Non
     estimator = as_estimator(method)
     if not 0 < level < 1:
         raise ValueError(f"--level must be between 0 and 1, as in 0.95, got {level}")
-    if n_tests is not None and not isinstance(estimator, pi0jax.Auto):
+    if n_tests is not None and not isinstance(estimator, pi0jax.Auto | pi0jax.Pooled):
         raise ValueError(f"{method} needs all the p-values; with --n-tests, leave out --method")
     return Settings(estimator, level, n_tests)
 
@@ -55,7 +55,6 @@ def check_test_count(n: np.ndarray, n_tests: int | None) -> None:
 def among_all_tests(fit: pi0jax.Estimate, n_tests: int) -> pi0jax.Estimate:
     """Storey's π0 at the largest p-value that is listed. It has no interval."""
     n, reach = np.asarray(fit.n), np.asarray(fit.null.reach)
-    check_test_count(n, n_tests)
     with np.errstate(divide="ignore", invalid="ignore"):
         pi0 = np.minimum((1 - n / n_tests) / (1 - reach), 1)
     pi0[np.isnan(np.asarray(fit.pi0))] = np.nan

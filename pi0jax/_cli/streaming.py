@@ -2,23 +2,32 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 import pi0jax
+from pi0jax._api.pooling import taught_by_summaries
+from pi0jax._cli.console import progress
+from pi0jax._cli.files import FileRun
 from pi0jax._cli.fitting import (
     Settings,
     among_all_tests,
     as_reported,
+    check_test_count,
     concatenated,
     fit_summary,
     fit_values,
     picked,
 )
 from pi0jax._cli.gathering import Gathered, as_p_values, blocks_of_groups, gather, joined
+from pi0jax._files.problem import FileProblem
 from pi0jax._files.study import Study
+from pi0jax._files.table import step_of
 from pi0jax._kernels.threads import one_ahead
+from pi0jax._summary.learner import sees_batch
 
 _VALUES_PER_SUMMARY = 2**21
 _DATA_SETS_TO_COMPILE_FOR = 100
@@ -68,7 +77,7 @@ class _Block:
         )
 
 
-def _from_counts(study: Study, settings: Settings) -> pi0jax.Estimate:
+def _counted(study: Study, settings: Settings) -> list[_Block]:
     method, blocks = settings.estimator, list[_Block]()
 
     def empty(*shape: int) -> pi0jax.Summary:
@@ -90,12 +99,20 @@ def _from_counts(study: Study, settings: Settings) -> pi0jax.Estimate:
 
     with ThreadPoolExecutor(1) as background:
         for part in one_ahead(_in_large_parts(map(as_p_values, study.parts()))):
-            if not blocks:  # compiles the estimator for about this many data sets meanwhile
+            # Compiles the estimator for about this many data sets meanwhile.
+            if not blocks and not sees_batch(method):
                 count = min(max(len(study.groups), 1) * len(part.p), _DATA_SETS_TO_COMPILE_FOR)
                 background.submit(fit_summary, empty(count), settings)
             add(part)
+    if settings.n_tests is not None:
+        check_test_count(np.concatenate([b.summary().n for b in blocks]), settings.n_tests)
+    return blocks
+
+
+def _from_counts(study: Study, blocks: list[_Block], settings: Settings) -> pi0jax.Estimate:
     fit = concatenated([as_reported(fit_summary(b.summary(), settings)) for b in blocks])
-    return picked(fit, np.arange(np.size(fit.n)).reshape(-1, len(study.columns)).T.ravel())
+    fit = picked(fit, np.arange(np.size(fit.n)).reshape(-1, len(study.columns)).T.ravel())
+    return fit if settings.n_tests is None else among_all_tests(fit, settings.n_tests)
 
 
 def _from_values(study: Study, settings: Settings) -> pi0jax.Estimate:
@@ -111,6 +128,36 @@ def _from_values(study: Study, settings: Settings) -> pi0jax.Estimate:
 
 
 def estimate_study(study: Study, settings: Settings) -> pi0jax.Estimate:
-    """An entry for each of `Study.labels`."""
-    fit = (_from_values if settings.estimator.needs.values else _from_counts)(study, settings)
-    return fit if settings.n_tests is None else among_all_tests(fit, settings.n_tests)
+    """An entry for each of `Study.labels`. The estimator must judge each data set alone."""
+    if settings.estimator.needs.values:
+        return _from_values(study, settings)
+    return _from_counts(study, _counted(study, settings), settings)
+
+
+def _taught(settings: Settings, blocks: Iterable[_Block]) -> Settings:
+    summaries = (block.summary() for block in blocks)
+    return settings._replace(estimator=taught_by_summaries(settings.estimator, summaries))
+
+
+def estimate_studies(run: FileRun, settings: Settings) -> Iterator[tuple[Study, pi0jax.Estimate]]:
+    """`estimate_study` for each that can be read. All their data sets are one batch."""
+    if not sees_batch(settings.estimator):
+        yield from run.each(partial(estimate_study, settings=settings))
+        return
+    counted = list(run.each(partial(_counted, settings=settings)))
+    settings = _taught(settings, (block for _, blocks in counted for block in blocks))
+    for study, blocks in counted:
+        yield study, _from_counts(study, blocks, settings)
+
+
+def taught_by_files(run: FileRun, settings: Settings) -> Settings:
+    """Settings that judge each data set alone. Learning reads the files an extra time."""
+
+    def blocks() -> Iterator[_Block]:
+        with progress("learning") as advance:
+            for done, (name, sources) in enumerate(run.studies.items()):
+                step = step_of(advance, done, len(run.studies))
+                with suppress(FileProblem, OSError):  # the next reading reports it
+                    yield from _counted(Study(name, sources, run.request, advance=step), settings)
+
+    return _taught(settings, blocks())

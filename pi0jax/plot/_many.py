@@ -6,11 +6,13 @@ import numpy as np
 
 from pi0jax._api.replicate import Replication
 from pi0jax._api.result import Estimate
+from pi0jax._estimators.pooled import Pooled
 from pi0jax._flags import Flag
 from pi0jax.plot._canvas import COLOURS, GREY, RED, Axes, as_label, axes_or_new
 
 _MOST_LABELLED = 25
 _MOST_ANNOTATED = 15
+_SPREAD_BINS = 25
 _MARKERS = "x.vs^D*<>+"
 _STYLES = dict(zip(Flag, zip(itertools.cycle(COLOURS), itertools.cycle(_MARKERS)), strict=False))
 
@@ -55,6 +57,27 @@ def overview(fit: Estimate, *, ax: Axes | None = None) -> Axes:
             )
     ax.set(ylabel="π0", ylim=(-0.03, 1.03), xlim=(0, len(order) + 1))
     ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def learned(pooled: Pooled, *, ax: Axes | None = None) -> Axes:
+    """The spread of π0 that `pool` has learned, beside the share of data sets with no signal."""
+    if not isinstance(pooled, Pooled) or pooled.learned is None:
+        raise ValueError("there is nothing learned to plot; pass the result of pi0jax.pool")
+    ax, (pi0, shares) = (
+        axes_or_new(ax),
+        map(np.asarray, (pooled.learned.pi0, pooled.learned.shares)),
+    )
+    signal, step = pi0 < 1, 1 / _SPREAD_BINS
+    # Interpolating the running sum keeps the uneven grid from showing as a comb.
+    rising, edges = shares[signal][::-1], np.linspace(0, 1, _SPREAD_BINS + 1)
+    points = [0, *pi0[signal][::-1], 1]
+    below = np.interp(edges, points, [0, *(rising.cumsum() - rising / 2), rising.sum()])
+    ax.stairs(np.diff(below), edges, fill=True, color=GREY, label="with signal")
+    none = float(pooled.learned.no_signal)
+    ax.bar(1 + step, none, step, color=RED, label=f"no signal ({none:.0%})")
+    ax.set(xlabel="π0", ylabel="share of the data sets", xlim=(0, 1 + 2 * step))
+    ax.legend(frameon=False, fontsize="small", loc="upper left")
     return ax
 
 

@@ -110,8 +110,8 @@ def _weights(likelihood: Float[Array, "sets pi0s shapes"], votes: Float[Array, "
     def step(weights: Array, joint: Array) -> tuple[Array, None]:
         weights = (1 - UNLIKE_THE_REST) * weights.ravel()
         pull = votes / (table @ weights + unlike)
-        # As `pull @ table`, XLA would transpose the table in each step.
-        members = (weights * (pull[:, None] * table).sum(0)).reshape(first.shape)
+        # At the highest precision, XLA for the CPU transposes the table in each step.
+        members = (weights * jnp.matmul(pull, table, precision="default")).reshape(first.shape)
         counted = members + start
         # Data sets without signal say nothing of the shape.
         apart = jnp.outer(_normalized(counted.sum(1)), _normalized(counted[1:].sum(0)))
@@ -151,7 +151,7 @@ def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
     # Stein's lemma gives how far a right posterior mean would lie from `auto`. Any more is bias:
     # the dictionary's up to a limit, and beyond that `auto`'s, which few values pull toward 1.
     moves = (1 - jnp.minimum(scale * signal, 1) - notes.alone) ** 2
-    expected = notes.variance - _covariance_with_auto(notes, likelihood, weights, cells)
+    expected = notes.variance - scale * _covariance_with_auto(notes, likelihood, weights, cells)
     misfit = jnp.clip(mean(moves - expected, n**2), 0, mean((_WORST_MISFIT * signal) ** 2, n**2))
 
     # As in James and Stein's rule, the part of a move that is its own error is not made.
@@ -168,11 +168,11 @@ def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
 
 def _covariance_with_auto(notes: Note, likelihood: Array, weights: Array, cells: Bins) -> Array:
     """For each data set, that of the noise in its posterior mean with the noise in `auto`."""
-    table = dictionary.log_densities(cells).astype(weights.dtype).reshape(len(cells), -1)
-    change = notes.covariance * tempering(notes.counts.sum(1, keepdims=True)) @ table
-
-    def pi0(likelihood: Array) -> Array:
-        return 1 - Posterior.of(likelihood, weights).signal_share
-
-    tangent = likelihood * change.reshape(likelihood.shape)
-    return jax.jvp(jax.vmap(pi0), (likelihood,), (tangent,))[1]
+    # The mean's slope in a count is the posterior covariance of π0 with that cell's log density.
+    logs = dictionary.log_densities(cells).astype(weights.dtype)
+    terms = weights * jnp.concatenate([jnp.ones_like(logs[:1]), logs])
+    terms = jnp.concatenate([terms, terms * dictionary.PI0[:, None].astype(weights.dtype)])
+    sums = likelihood.reshape(len(likelihood), -1) @ terms.reshape(len(terms), -1).T
+    plain, with_pi0 = jnp.split(sums / (sums[:, :1] + _TINY), 2, axis=1)
+    slopes = with_pi0[:, 1:] - with_pi0[:, :1] * plain[:, 1:]
+    return (slopes * notes.covariance).sum(1) * tempering(notes.counts.sum(1))
