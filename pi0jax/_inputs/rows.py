@@ -1,11 +1,12 @@
 """Data sets as numbered rows, which can be read in blocks of bounded size."""
 
 import abc
+import copy
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -93,6 +94,14 @@ class Rows(abc.ABC):
     def in_input_form(self, flat: Any) -> Any:
         """One result per value, given for the rows end to end, in the form of the input."""
 
+    def with_arrays(self, arrays: Sequence[Any]) -> Self:
+        """Other values in the same layout."""
+        rows = copy.copy(self)
+        for cached in ("dtype", "is_jax", "_table"):
+            vars(rows).pop(cached, None)
+        rows.arrays = arrays
+        return rows
+
     def padded(self, chosen: np.ndarray, width: int) -> np.ndarray:
         """A copy of the chosen rows, filled up with NaN."""
         table = aligned_empty((len(chosen), width), self.dtype)
@@ -167,9 +176,9 @@ class Dense(Rows):
         except ValueError:
             return array
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
-        return np.broadcast_to(self.length, len(self))
+        return np.full(len(self), self.length)
 
     def blocks(self, start: int, stop: int) -> Iterator[Block]:
         table = self._table
@@ -217,7 +226,9 @@ class Dense(Rows):
 
     def in_input_form(self, flat: Any) -> Any:
         table = flat.reshape(*self.shape, self.length)
-        return self.restore(table.__array_namespace__().moveaxis(table, -1, self.axis))
+        if self.axis != len(self.shape):
+            table = table.__array_namespace__().moveaxis(table, -1, self.axis)
+        return self.restore(table)
 
 
 class Uneven(Rows):
