@@ -166,6 +166,60 @@ def test_flag_rates_from_counts_are_those_of_the_values():
     assert np.isnan(sweep(model, sizes=2000, methods="storey").columns()["flagged"]).all()
 
 
+@pytest.mark.slow
+def test_pooled_is_measured_on_batches_of_the_stated_size():
+    model = simulate.Varying(NormalShift(), {"theta": (0.4, 1), "mu": (2, 3)})
+    options = {"sizes": 200, "methods": "pooled", "replicates": 600, "keep_estimates": True}
+    result = sweep({"m": model}, batch=100, **options)
+    assert result.pi0.item() == pytest.approx(0.7 + 0.3 * 0.0537, abs=5e-4)  # by the normal CDF
+    in_chunks = sweep({"m": model}, batch=100, chunk_size=1, **options)
+    pd.testing.assert_frame_equal(in_chunks.to_pandas(), result.to_pandas(), check_exact=True)
+    p, null = drawn_by_the_sweep(model, "m", 200, 600)
+    expected = [pi0jax.estimate(batch, "pooled").pi0 for batch in np.split(p, 6)]
+    np.testing.assert_allclose(result.estimates.reshape(6, 100), expected, atol=1e-3)
+    # Against the mean π0, the error would be 0.17.
+    assert result.columns()["mse"].item() ** 0.5 < 0.07
+    assert np.corrcoef(result.estimates.ravel(), null.mean(1))[0, 1] > 0.9
+
+
+@pytest.mark.slow
+def test_the_errors_of_a_batch_count_once():
+    model, methods = NormalShift(theta=0.7, mu=3), ["pooled", "storey"]
+    options = {"replicates": 1200, "batch": 100, "keep_estimates": True, "fdr": 0.1}
+    result = sweep(model, sizes=200, methods=methods, **options)
+    errors, table = result.estimates.reshape(2, 12, 100) - model.pi0, result.to_pandas()
+    np.testing.assert_allclose(table.bias_se, stats.sem(errors.mean(2), axis=1))
+    np.testing.assert_allclose(table.mse_se, stats.sem((errors**2).mean(2), axis=1))
+    assert table.mse[0] < table.mse[1] / 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": "pooled"}, "pooled learns from a batch"),
+        ({"methods": "pooled", "batch": 300}, "multiple of batch"),
+        ({"methods": simulate.UsingCovariate()}, "has none"),
+    ],
+)
+def test_a_method_that_needs_more_says_so(options, message):
+    with pytest.raises(ValueError, match=message):
+        sweep(PAPER["1a"], sizes=100, **options)
+
+
+@pytest.mark.slow
+def test_a_covariate_is_used_as_qvalues_uses_it():
+    model = simulate.WithCovariate(theta=[1, 1, 0.5], mu=2.3, upward=0.95)
+    methods = {"plain": "storey", "signed": simulate.UsingCovariate("storey", signed=True)}
+    table = sweep({"m": model}, sizes=3000, methods=methods, replicates=16, fdr=0.1).to_pandas()
+    with jax.enable_x64():
+        key = jax.random.wrap_key_data(_cell_key(0, "m", 3000))
+        tests = [model.tests(jax.random.fold_in(key, i), 3000) for i in range(16)]
+    _, z, x, _ = map(np.array, zip(*tests, strict=True))
+    found = qvalues(z, "storey", scale="z", covariates=x) <= 0.1
+    assert table.discoveries[1] == pytest.approx(found.sum(1).mean(), rel=0.005)
+    assert table.power[1] > 1.3 * table.power[0]
+
+
 def test_a_grid_gives_its_parameters_as_columns():
     def two_groups(n, d):
         return NormalShift(theta=0.8, mu=d * (n / 2) ** 0.5)

@@ -6,6 +6,7 @@ from pi0jax.simulate._correlated import Autoregressive, BlockCorrelated, Factor
 from pi0jax.simulate._covariate import Tests, WithCovariate
 from pi0jax.simulate._families import PAPER, Beta, LaplaceShift, NormalShift, Ramp
 from pi0jax.simulate._grid import Grid, grid
+from pi0jax.simulate._methods import UsingCovariate
 from pi0jax.simulate._model import Model
 from pi0jax.simulate._paper import reproduce
 from pi0jax.simulate._reported import Lattice, Miscalibrated, Reported
@@ -21,6 +22,7 @@ from pi0jax.simulate._studies import (
 )
 from pi0jax.simulate._sweep import sweep
 from pi0jax.simulate._t_test import TTest
+from pi0jax.simulate._varying import Varying
 
 __all__ = [
     "PAPER",
@@ -48,6 +50,8 @@ __all__ = [
     "Sweep",
     "TTest",
     "Tests",
+    "UsingCovariate",
+    "Varying",
     "WithCovariate",
     "grid",
     "load",

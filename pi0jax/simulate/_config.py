@@ -15,19 +15,23 @@ from pi0jax.simulate._correlated import Autoregressive, BlockCorrelated, Factor
 from pi0jax.simulate._covariate import WithCovariate
 from pi0jax.simulate._families import PAPER, Beta, LaplaceShift, NormalShift, Ramp
 from pi0jax.simulate._grid import Grid, product
-from pi0jax.simulate._methods import as_sweep_method
+from pi0jax.simulate._methods import UsingCovariate, as_sweep_method
 from pi0jax.simulate._model import Model
 from pi0jax.simulate._reported import Lattice, Miscalibrated, Reported
 from pi0jax.simulate._studies import AlleleCounts, Enrichment, ExactBinomial, FilteredOnEffect
 from pi0jax.simulate._t_test import TTest
+from pi0jax.simulate._varying import Varying
 
-_KEYS = ("models", "sizes", "methods", "replicates", "seed", "level", "fdr", "keep_estimates")
+_KEYS = (
+    *("models", "sizes", "methods", "replicates", "seed"),
+    *("level", "fdr", "batch", "keep_estimates"),
+)
 _MODELS = (
     *(LaplaceShift, Ramp, NormalShift, TTest, Beta, Mixture, WithCovariate),
-    *(BlockCorrelated, Autoregressive, Factor, Reported, Lattice, Miscalibrated),
+    *(BlockCorrelated, Autoregressive, Factor, Reported, Lattice, Miscalibrated, Varying),
     *(AlleleCounts, Enrichment, ExactBinomial, FilteredOnEffect),
 )
-_ESTIMATORS = (*map(type, METHODS.values()), Oracle)
+_ESTIMATORS = (*map(type, METHODS.values()), Oracle, UsingCovariate)
 
 
 def _pick(name: Any, choices: Mapping[str, Any], what: str) -> Any:
@@ -87,7 +91,9 @@ def _model(entry: Any) -> Any:
 def _method(entry: Any, by_name: Callable[[Any], Any] = as_sweep_method) -> Any:
     if isinstance(entry, str | int | float):
         return by_name(entry)
-    return _from_table(entry, _ESTIMATORS, {"pilot": partial(_method, by_name=as_estimator)})
+    return _from_table(
+        entry, _ESTIMATORS, {"inner": _method, "pilot": partial(_method, by_name=as_estimator)}
+    )
 
 
 def _named(entries: Any, build: Callable[[Any], Any], column: str | None = None) -> Grid[Any]:

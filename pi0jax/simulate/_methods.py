@@ -6,7 +6,9 @@ from numbers import Real
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array
 
+from pi0jax._api.rates import qvalues
 from pi0jax._engine import identity
 from pi0jax._engine.compiled import Static
 from pi0jax._estimators.base import Estimator, Fit
@@ -14,7 +16,9 @@ from pi0jax._estimators.estimation import Answer, Several
 from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._math.numerics import Level
 from pi0jax._math.options import check_option
+from pi0jax._summary.rule import Wrapping
 from pi0jax._summary.sample import Needs, Sample
+from pi0jax.simulate._covariate import Tests
 from pi0jax.simulate._model import with_array_parameters
 
 
@@ -39,6 +43,26 @@ def as_sweep_method(method: Method | float) -> Estimator:
     if isinstance(method, str) and method == "bh":
         return Known(1)
     return Known(method) if isinstance(method, Real) else as_estimator(method)  # type: ignore[arg-type]
+
+
+class UsingCovariate(Wrapping, Estimator):
+    """A method whose q-values also use the model's covariate, as by `qvalues(covariates=)`.
+
+    Attributes:
+        signed: give `qvalues` the z-scores, so that it can use their sign too.
+    """
+
+    inner: Estimator = eqx.field(default="auto", converter=as_sweep_method)
+    signed: bool = eqx.field(default=False, static=True, kw_only=True)
+
+    def __call__(self, sample: Sample, level: Level) -> Fit:
+        return self.inner(sample, level)
+
+    def qvalues(self, tests: Tests) -> Array:
+        pi0 = self.inner.pi0 if isinstance(self.inner, Known) else self.inner
+        if self.signed:
+            return qvalues(tests.z, pi0, covariates=tests.covariate, scale="z")
+        return qvalues(tests.p, pi0, covariates=tests.covariate)
 
 
 def is_own(value: object) -> bool:

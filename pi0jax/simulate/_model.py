@@ -221,7 +221,7 @@ class Model(eqx.Module):
         return f"{type(self).__name__}({', '.join(options)})"
 
 
-def _parts(model: Model) -> list[Model]:
+def parts_of(model: Model) -> list[Model]:
     values = [getattr(model, field.name) for field in fields(model)]
     leaves = jax.tree.leaves(values, lambda x: isinstance(x, Model))
     return [leaf for leaf in leaves if isinstance(leaf, Model)]
@@ -235,7 +235,7 @@ def draws_as_described(model: Model) -> bool:
     return (
         _is_built_in(_owner(cls, "draw"))
         and all(_is_built_in(owner) or issubclass(described, owner) for owner in samplers)
-        and all(map(draws_as_described, _parts(model)))
+        and all(map(draws_as_described, parts_of(model)))
     )
 
 
@@ -248,4 +248,4 @@ def draws_in_pieces(model: Model) -> bool:
     """A draw of the user's own may depend on its length, or tie its tests together."""
     cls = type(model)
     known = _is_built_in(cls) and (model.independent or _owner(cls, "draw_piece") is not Model)
-    return follows_its_cdf(model) or (known and all(map(draws_in_pieces, _parts(model))))
+    return follows_its_cdf(model) or (known and all(map(draws_in_pieces, parts_of(model))))

@@ -36,6 +36,8 @@ def described(value: Any) -> Any:
             draws = np.sort(with_array_parameters(value).sample(0, 256))
             plain["draws"] = [f"{p:.5g}" for p in draws[::32].tolist()]
         return plain
+    if isinstance(value, dict):
+        return {name: described(item) for name, item in value.items()}
     if isinstance(value, tuple | list):
         return [described(item) for item in value]
     if hasattr(value, "tolist"):
@@ -53,13 +55,14 @@ def _checksum(record: Record) -> int:
     """Of all that the results are read from."""
     settings = record["configuration"]
     read = [list(settings["models"]), list(settings["methods"])]
-    read += [settings[key] for key in ("sizes", "replicates", "fdr", "keep_estimates")]
+    read += [settings[key] for key in ("sizes", "replicates", "fdr", "keep_estimates", "batch")]
     return zlib.crc32(json.dumps([read, [record[key] for key in _RESULTS]]).encode())
 
 
 def as_record(sweep: Sweep, configuration: Record, checksums: np.ndarray) -> Record:
-    totals = {name: sweep.totals[..., i].tolist() for i, name in enumerate(TOTALS)}
-    totals |= {name: sweep.fdr_totals[..., i].tolist() for i, name in enumerate(FDR_TOTALS)}
+    sums = (*np.moveaxis(sweep.totals, -1, 0), *np.moveaxis(sweep.fdr_totals, -1, 0))
+    named = zip((*TOTALS, *FDR_TOTALS), sums, strict=True)
+    totals = {name: total.tolist() for name, total in named if not np.isnan(total).all()}
     record = {
         "format_version": FORMAT_VERSION,
         "pi0jax": __version__,
@@ -85,6 +88,7 @@ def _from_version_1(record: Record) -> Record:
     for name in ("fdp", "fdp_2", "power"):
         totals[name] = np.array(totals[name], float)[..., None][..., :levels]
     return record | {
+        "configuration": settings | {"batch": None},
         "parameters": {kind: [{}] * len(settings[kind]) for kind in ("models", "methods")},
         "totals": totals,
         "proportions": [[]] * totals["fdp"].size,
@@ -137,6 +141,7 @@ def as_sweep(record: Record) -> Sweep:
         fdr_totals=stacked(FDR_TOTALS, shape),
         proportions=tallies(record["proportions"], shape),
         fdr_level=fdr,
+        batch=settings["batch"],
         model_parameters=tuple(record["parameters"]["models"]),
         method_parameters=tuple(record["parameters"]["methods"]),
     )

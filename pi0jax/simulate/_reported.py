@@ -16,15 +16,21 @@ from pi0jax.simulate._model import Model, Parameter, Piece, as_discrete, paramet
 from pi0jax.simulate._studies import Study, two_sided
 
 
-class _Changed(Study):
-    """Its `pi0` is that of `model`."""
+class Wrapper(Study):
+    """It draws by way of another model, and has no nulls of its own."""
 
     model: Model
 
     def __check_init__(self) -> None:
         if not isinstance(self.model, Model):
             raise ValueError(f"model must be a model of pi0jax.simulate, got {self.model!r}")
+        if hasattr(self.model, "for_data_set"):  # a sweep would miss each data set's own π0
+            raise ValueError("Varying must be the outermost model")
         check_option("theta", self.theta, lambda theta: theta == 0, "given to `model` instead")
+
+
+class _Changed(Wrapper):
+    """Its `pi0` is that of `model`."""
 
     @abc.abstractmethod
     def changed(self, key: PRNGKeyArray, p: Array) -> Array: ...

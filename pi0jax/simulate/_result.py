@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,30 @@ _COLUMNS_SHOWN = (
 )
 
 
-def _mean_and_error(name: str, total: np.ndarray, squares: np.ndarray, count: np.ndarray) -> Table:
-    mean = total / count
-    error = np.sqrt(np.maximum(squares / count - mean**2, 0) / (count - 1))
-    return {name: mean, f"{name}_se": np.where(count > 1, error, np.nan)}
+def _error(total: np.ndarray, squares: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Of the mean of independent terms."""
+    error = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0) / (count - 1))
+    return np.where(count > 1, error, np.nan)
+
+
+class _Means(NamedTuple):
+    total: Table
+    batch: int | None
+
+    def of(self, name: str, term: str, square: str, count: np.ndarray) -> Table:
+        """A column and its standard error."""
+        error = _error(self.total[term], self.total[square], count)
+        if self.batch is not None:  # its data sets err together, so each batch counts once
+            squares = self.total[f"batch_{term}"]
+            error = _error(self.total[term], squares, count / self.batch) / self.batch
+        return {name: self.total[term] / count, f"{name}_se": error}
+
+    def widening(self, term: str, square: str, count: np.ndarray) -> np.ndarray | float:
+        """By how much batches raise this term's error. A related figure's is raised alike."""
+        if self.batch is None:
+            return 1.0
+        alone = _error(self.total[term], self.total[square], count)
+        return np.where(alone > 0, self.of("", term, square, count)["_se"] / alone, 1)
 
 
 def _slopes(sizes: np.ndarray, mse: np.ndarray, error: np.ndarray) -> Table:
@@ -50,6 +70,7 @@ class Sweep:
         fdr_totals: more sums, with an axis over the FDR levels.
         proportions: for each of those, a `Counter` of the false discovery proportions.
         fdr_level: None, one level, or several.
+        batch: how many replicates a method saw at once, if one learns from them.
         model_parameters, method_parameters: what a grid gave each.
         estimates: shape [models, sizes, methods, replicates], if they were kept.
     """
@@ -64,6 +85,7 @@ class Sweep:
     fdr_totals: np.ndarray
     proportions: np.ndarray
     fdr_level: float | tuple[float, ...] | None
+    batch: int | None
     model_parameters: tuple[dict[str, Value], ...]
     method_parameters: tuple[dict[str, Value], ...]
     estimates: np.ndarray | None = None
@@ -72,31 +94,35 @@ class Sweep:
         total = dict(zip(TOTALS, np.moveaxis(self.totals, -1, 0), strict=True))
         n, count = np.array(self.sizes)[:, None], self.done[..., None]
         pi0, delta = self.pi0[:, None, None], self.delta[:, None, None]
-        table = {"replicates": count, "pi0": pi0}
-        table |= _mean_and_error("bias", total["error"], total["error_2"], count)
+        means, table = _Means(total, self.batch), {"replicates": count, "pi0": pi0}
+        table |= means.of("bias", "error", "error_2", count)
         # The sums of the second and the fourth power about the mean.
         bias = table["bias"]
         second = np.maximum(total["error_2"] - count * bias**2, 0)
         fourth = total["error_4"] - 4 * bias * total["error_3"] + 6 * bias**2 * total["error_2"]
-        table |= _mean_and_error("variance", second, fourth - 3 * count * bias**4, count)
-        table |= _mean_and_error("mse", total["error_2"], total["error_4"], count)
+        table["variance"] = second / count
+        table["variance_se"] = _error(second, fourth - 3 * count * bias**4, count)
+        table["variance_se"] *= means.widening("error_2", "error_4", count)
+        table |= means.of("mse", "error_2", "error_4", count)
         bound = table["bound"] = np.asarray(variance_bound(pi0, delta))
         scale = np.where((bound > 0) & (bound < math.inf), n / bound, np.nan)
         table |= {f"n_mse_over_bound{x}": scale * table[f"mse{x}"] for x in ("", "_se")}
-        table |= _mean_and_error("coverage", total["covered"], total["covered"], total["intervals"])
-        table |= _mean_and_error("width", total["width"], total["width_2"], total["intervals"])
+        table |= means.of("coverage", "covered", "covered", total["intervals"])
+        table |= means.of("width", "width", "width_2", total["intervals"])
         table |= _slopes(n, table["mse"], table["mse_se"])
         for name in ("flagged", *FLAGS):
-            table |= _mean_and_error(name, total[name], total[name], count)
+            table |= means.of(name, name, name, count)
         return table
 
     def _discoveries(self) -> Table:
         total = dict(zip(FDR_TOTALS, np.moveaxis(self.fdr_totals, -1, 0), strict=True))
         count, table = self.done[..., None, None], {"fdr_level": np.array(self.fdr_level)}
+        means = _Means(total, self.batch)
         for name, term in {"fdr": "fdp", "power": "power", "discoveries": "discoveries"}.items():
-            table |= _mean_and_error(name, total[term], total[f"{term}_2"], count)
-        quantiles = np.vectorize(quantile_and_error, [float, float])(self.proportions, 0.9)
-        return table | dict(zip(("fdp_90", "fdp_90_se"), quantiles, strict=True))
+            table |= means.of(name, term, f"{term}_2", count)
+        quantile, error = np.vectorize(quantile_and_error, [float, float])(self.proportions, 0.9)
+        error = error * means.widening("fdp", "fdp_2", count)
+        return table | {"fdp_90": quantile, "fdp_90_se": error}
 
     def parameter_columns(self, taken: Table | None = None) -> tuple[Table, Table]:
         """The grids' columns: vectors over the models, and vectors over the methods."""

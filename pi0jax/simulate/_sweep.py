@@ -20,6 +20,7 @@ from pi0jax._estimators.base import Estimator
 from pi0jax._estimators.names import Method, method_name
 from pi0jax._kernels.threads import in_parallel
 from pi0jax._math.options import check_option, whole_number
+from pi0jax._summary.learner import sees_batch
 from pi0jax.simulate import _devices, _processes, _record, _truth
 from pi0jax.simulate._cell import Design, Source
 from pi0jax.simulate._grid import Grid, gathered
@@ -31,7 +32,7 @@ from pi0jax.simulate._totals import FDR_TOTALS, TOTALS, Replicates, added, talli
 
 MOST_REPLICATES = 2**31 - 1
 MOST_COUNTED = 10**12
-MOST_DRAWN = 2 * 10**8
+MOST_IN_A_BATCH = 100_000
 MOST_ROWS = 10**6
 _MOST_ESTIMATES_IN_MEMORY = 2**28
 
@@ -64,6 +65,20 @@ def _fdr_levels(fdr: float | Iterable[float] | None) -> tuple[float, ...]:
     for level in levels:
         check_option("fdr", level, lambda x: isinstance(x, Real) and 0 < x < 1, "between 0 and 1")  # type: ignore[operator]
     return tuple(dict.fromkeys(map(float, levels)))
+
+
+def _checked_batch(batch: int | None, methods: Grid[Estimator], replicates: int) -> int | None:
+    learners = [name for name, method in methods.items() if sees_batch(method)]
+    if batch is None and learners:
+        raise ValueError(
+            f"{learners[0]} learns from a batch of data sets, so its error depends on how many; "
+            "state that, as in batch=200"
+        )
+    if batch is not None and replicates % (
+        batch := whole_number("batch", batch, 1, MOST_IN_A_BATCH)
+    ):
+        raise ValueError(f"replicates must be a multiple of batch, got {replicates} and {batch}")
+    return batch if learners else None
 
 
 def _cell_key(seed: int, name: str, n: int) -> np.ndarray:
@@ -119,14 +134,15 @@ class _Job:
     def chunks(self, result: Sweep) -> Iterator[_Chunk]:
         n = max(result.sizes)
         numbers = max(self.design.numbers_per_replicate(x, n) for x in self.models.values())
+        numbers *= self.design.batch or 1
         return in_parallel(self.tasks(result), _devices.calls_at_once(self.devices, numbers))
 
 
 def _add(result: Sweep, chunk: _Chunk) -> None:
     cell, begin, found = chunk
-    result.totals[cell] = added(result.totals[cell], found.terms(result.pi0[cell[0]]))
+    result.totals[cell] = added(result.totals[cell], found.terms(result.pi0[cell[0]]), result.batch)
     if found.false is not None:
-        result.fdr_totals[cell] = added(result.fdr_totals[cell], found.fdr_terms())
+        result.fdr_totals[cell] = added(result.fdr_totals[cell], found.fdr_terms(), result.batch)
         proportions = found.proportions.reshape(-1, len(found.effects))
         for tally, values in zip(result.proportions[cell].flat, proportions, strict=True):
             tally.update(tallied(values))
@@ -150,6 +166,7 @@ def _empty(models: Grid[Model], methods: Grid[Estimator], settings: dict[str, An
         fdr_totals=np.zeros((*shape, len(FDR_TOTALS))),
         proportions=_record.tallies([[]] * np.prod(shape), shape),
         fdr_level=fdr,
+        batch=settings["batch"],
         model_parameters=tuple(models.parameters.values()),
         method_parameters=tuple(methods.parameters.values()),
     )
@@ -203,6 +220,7 @@ def sweep(
     seed: int = 0,
     level: float = 0.95,
     fdr: float | Iterable[float] | None = None,
+    batch: int | None = None,
     keep_estimates: bool = False,
     output: str | os.PathLike[str] | None = None,
     chunk_size: int | None = None,
@@ -220,6 +238,7 @@ def sweep(
         sizes: the numbers of p-values per data set.
         level: of the intervals whose coverage is measured.
         fdr: also measure the FDR and the power of q-values, at one level or at each of several.
+        batch: how many replicates `pooled` sees in one call. It must divide `replicates`.
         keep_estimates: keep every estimate in `Sweep.estimates`.
         output: a folder for the results. A run that was stopped resumes there, and one that
             asks for more replicates adds them.
@@ -239,15 +258,16 @@ def sweep(
         "level": (level := checked_level(level)),
         "fdr": levels[0] if isinstance(fdr, Real) else levels or None,
         "keep_estimates": bool(keep_estimates),
+        "batch": _checked_batch(batch, estimators, replicates),
     }
     if chunk_size is not None:
         chunk_size = whole_number("chunk_size", chunk_size, 1, MOST_REPLICATES)
     shape = (len(named), len(sizes), len(estimators))
     if math.prod(shape) * max(len(levels), 1) > MOST_ROWS:
         raise ValueError(f"the table of a sweep can have at most {MOST_ROWS:,} rows")
-    design = Design.of(list(estimators.values()), level, levels)
-    if max(sizes) > MOST_DRAWN and not all(map(design.draws_counts, named.values())):
-        raise ValueError(f"this sweep draws every p-value, so sizes can be at most {MOST_DRAWN:,}")
+    design = Design.of(list(estimators.values()), level, levels, settings["batch"])
+    for name, model in named.items():
+        design.check(name, model, max(sizes))
     in_memory = keep_estimates and output is None
     if in_memory and math.prod(shape) * replicates > _MOST_ESTIMATES_IN_MEMORY:
         raise ValueError("too many estimates to keep in memory; pass output= to keep them on disk")

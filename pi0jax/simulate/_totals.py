@@ -9,13 +9,20 @@ from pi0jax._flags import Flag
 from pi0jax._math.numerics import AnyArray
 
 FLAGS = {f"flag_{str(flag.name).lower()}": flag for flag in Flag if flag != Flag.INVALID}
-TOTALS = (
+
+
+def _with_batches(*terms: str) -> tuple[str, ...]:
+    """Each term, and then for each the squares of its sums over a batch."""
+    return (*terms, *(f"batch_{term}" for term in terms))
+
+
+TOTALS = _with_batches(
     *("error", "error_2", "error_3", "error_4"),
     *("intervals", "covered", "width", "width_2"),
     *("flagged", *FLAGS),
 )
 """For each method."""
-FDR_TOTALS = ("fdp", "fdp_2", "power", "power_2", "discoveries", "discoveries_2")
+FDR_TOTALS = _with_batches("fdp", "fdp_2", "power", "power_2", "discoveries", "discoveries_2")
 """For each method and FDR level."""
 
 _PROPORTION_DIGITS = 3
@@ -28,6 +35,7 @@ class Replicates(NamedTuple):
         pi0, lower, upper, flags: for each method. `flags` is None if the draws cannot tell them.
         false, true: the discoveries of each kind, for each method and FDR level.
         effects: how many tests were not null.
+        truth: each one's own π0, if the model's varies.
     """
 
     pi0: AnyArray
@@ -37,9 +45,11 @@ class Replicates(NamedTuple):
     false: AnyArray = None
     true: AnyArray = None
     effects: AnyArray = None
+    truth: AnyArray = None
 
-    def terms(self, truth: float) -> np.ndarray:
-        """Shape [methods, TOTALS, replicates]."""
+    def terms(self, pi0: float) -> np.ndarray:
+        """Shape [methods, terms, replicates]."""
+        truth = pi0 if self.truth is None else self.truth
         error, has_interval = self.pi0 - truth, ~np.isnan(self.upper)
         square, width = error**2, np.where(has_interval, self.upper - self.lower, 0)
         covered = (self.lower <= truth) & (truth <= self.upper)
@@ -56,15 +66,25 @@ class Replicates(NamedTuple):
         return self.false / np.maximum(self.false + self.true, 1)
 
     def fdr_terms(self) -> np.ndarray:
-        """Shape [methods, levels, FDR_TOTALS, replicates]."""
+        """Shape [methods, levels, terms, replicates]."""
         figures = self.proportions, self.true / np.maximum(self.effects, 1), self.false + self.true
         return np.stack([figure**power for figure in figures for power in (1, 2)], 2)
 
 
-def added(totals: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """One replicate at a time, so that the rounding does not depend on chunks or on restarts."""
+def _in_turn(totals: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """One term at a time, so that the rounding does not depend on chunks or on restarts."""
     terms[..., 0] += totals
     return np.cumsum(terms, -1)[..., -1]
+
+
+def added(totals: np.ndarray, terms: np.ndarray, batch: int | None) -> np.ndarray:
+    """`terms` must hold whole batches, and is overwritten."""
+    sums, squares = np.split(totals, 2, -1)
+    if batch is None:
+        squares = np.full_like(squares, np.nan)
+    else:
+        squares = _in_turn(squares, terms.reshape(*terms.shape[:-1], -1, batch).sum(-1) ** 2)
+    return np.concatenate([_in_turn(sums, terms), squares], -1)
 
 
 def tallied(proportions: np.ndarray) -> Counter[float]:
