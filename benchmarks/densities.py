@@ -1,5 +1,7 @@
 """Plug-in densities: speed beside KDEpy, and accuracy on densities that were not tuned to."""
 
+import itertools
+
 import numpy as np
 from scipy import stats
 
@@ -64,7 +66,47 @@ def _accuracy():
         yield method, *gap.max(0), relative.max(), slopes.mean(), ratio[:, 1].max()
 
 
+AWKWARD = {
+    "normal": (stats.norm(), lambda x: x),
+    "Cauchy": (stats.cauchy(), lambda x: x),
+    "log-normal": (stats.lognorm(1), lambda x: x),
+    "one decimal": (stats.norm(), lambda x: x.round(1)),
+    "two decimals": (stats.norm(), lambda x: x.round(2)),
+    "an outlier": (stats.norm(), lambda x: np.where(np.arange(8000) == 0, -9999, x)),
+    "1% outliers": (stats.norm(), lambda x: np.where(np.arange(8000) < 80, 1e6 * x, x)),
+}
+
+
+def _quartiles():
+    rng, levels = np.random.default_rng(2), np.array([0.25, 0.5, 0.75])
+    for name, (truth, spoil) in AWKWARD.items():
+        x = spoil(truth.rvs((1000, 8000), random_state=rng))
+        error = np.sqrt(levels * (1 - levels) / 8000) / truth.pdf(truth.ppf(levels))
+        miss = np.abs(density.fit(x).quantile(levels) - np.quantile(x, levels, axis=1).T) / error
+        yield name, miss.mean(), miss.max()
+
+
+def _joint():
+    rng = np.random.default_rng(3)
+    for dimensions, n in itertools.product((2, 3), (8000, 200_000)):
+        shape, row = 0.5 + 0.5 * np.eye(dimensions), []
+        for truth in (
+            stats.multivariate_normal(cov=shape),
+            stats.multivariate_t(shape=shape, df=1),
+        ):
+            x, directions = truth.rvs(n, random_state=rng), rng.normal(size=(20, dimensions))
+            levels = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
+            halves = density.half_spaces(directions, np.quantile(x @ directions.T, levels, 0).T)
+            miss = density.fit_joint(x).expect(halves).reshape(20, 5) - levels
+            row.append(np.sqrt(np.mean(n * miss**2 / (levels * (1 - levels)))))
+        yield dimensions, n, *row
+
+
 def run():
+    title = "1000 samples of 8000: the fit's quartiles from the sample's, in standard errors"
+    table(title, ["", "mean", "worst"], _quartiles())
+    title = "fit_joint: half-spaces from the sample's shares, in standard errors (RMS)"
+    table(title, ["dimensions", "n", "normal", "Cauchy"], _joint())
     table("1000 × 10,000", ["", "first call, s", "ns a value", "× KDEpy"], _speed())
     header = [
         "",

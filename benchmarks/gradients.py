@@ -55,7 +55,28 @@ def _efficiency(models):
     yield "oracle", *(oracle.to_records()[0]["n_mse_over_bound"] for oracle in oracles)
 
 
+def _against_finite_differences():
+    """The derivative of each figure in the size of the effects, over 400 data sets."""
+    rng = np.random.default_rng(0)
+    noise, effect = rng.normal(size=(400, 2000)), rng.random((400, 2000)) < 0.2
+    figures = {
+        "sum of local_fdr": lambda z: pi0jax.local_fdr(z, scale="z", differentiable=True).sum(1),
+        "sum of qvalues": lambda z: pi0jax.qvalues(z, scale="z", differentiable=True).sum(1),
+        "soft_discoveries": lambda z: pi0jax.soft_discoveries(z, scale="z"),
+    }
+    for name, figure in figures.items():
+        with jax.enable_x64():
+            both = jax.jit(
+                lambda mu, f=figure: jax.jvp(lambda m: f(noise + effect * m), (mu,), (1.0,))
+            )
+            ahead, behind = (np.asarray(both(2.5 + h)[0]) for h in (0.05, -0.05))
+            found, expected = np.asarray(both(2.5)[1]), (ahead - behind) / 0.1
+        yield name, found.mean(), expected.mean(), (found - expected).std() / 20, abs(found).max()
+
+
 def run():
+    header = ["", "gradient", "finite differences", "error of their difference", "largest"]
+    table("Means over 400 data sets of 2000", header, _against_finite_differences())
     table("4096 × 10,000", ["", "first call, s", "ns a value", "× KDEpy"], _speed())
     models = {name: model for name, model in simulate.PAPER.items() if model.delta > 0}
     table("n · MSE over the bound, n = 50,000, 4000 replicates", ["", *models], _efficiency(models))

@@ -190,4 +190,5 @@ def regression(x: ArrayLike, y: ArrayLike, *, support: Support = None) -> Projec
     pilot = y.mean() + _local_means(_binned(x, centred, scale), counts, np.array(squares))
     sums = _binned(x, y / len(x), scale)
     fit = _on_support(_matched(pilot, sums, squares / len(x) ** 2, counts / len(x), counts), scale)
-    return replace(fit, values=np.interp(fit.points, fit.points[filled], fit.values[filled]))
+    values = np.interp(fit.points, fit.points[filled], fit.values[filled])
+    return replace(fit, values=np.asarray(values))

@@ -126,7 +126,7 @@ def _bin_on_host(
 
 def _fit_on_host(
     rows: Rows, method: Method, bins: int, low: AnyArray, high: AnyArray
-) -> tuple[_Smooth, Scale, np.ndarray]:
+) -> tuple[_Smooth, Scale, AnyArray]:
     ends = [
         x if x is None else rows.per_row(np.broadcast_to(np.asarray(x, rows.dtype), rows.shape))
         for x in (low, high)

@@ -62,7 +62,7 @@ class JointDensity(eqx.Module):
     scale: Scale
     n: int
     smoothing: Float[Array, " d"]
-    converged: Bool[Array, ""]
+    converged: Bool[ArrayLike, ""]
     _pilot: Float[Array, " *cells"]  # the masses before any projection, which fix the quadrature
 
     def _located(self, x: ArrayLike) -> tuple[Array, Array, Scale]:
@@ -137,7 +137,7 @@ def _projected(fit: JointDensity, functionals: Functionals, x: np.ndarray) -> tu
     in_cells = np.zeros((count, cells))
     for part in _parts(len(cell)):
         weighted = np.asarray(functionals(points[part]) * shares[part])
-        np.add.at(in_cells, (slice(None), np.asarray(cell[part])), weighted)
+        np.add.at(in_cells.T, np.asarray(cell[part]), weighted.T)
     projection = project(
         jnp.ravel(fit.masses) * cells,
         in_cells,

@@ -86,11 +86,13 @@ def fourier(count: int, period: float = 1.0) -> Functionals:
 class Projection(eqx.Module):
     """A function on a grid. `converged` says whether every functional is within its tolerance."""
 
-    points: Float[Array, " m *dimensions"]
-    weights: Float[Array, " m"]
-    values: Float[Array, " m"]
-    converged: Bool[Array, ""]
-    edges: Float[Array, " edges"] | None = None  # of the points' cells, if those are unequal
+    points: Float[Array | np.ndarray, " m *dimensions"]
+    weights: Float[Array | np.ndarray, " m"]
+    values: Float[Array | np.ndarray, " m"]
+    converged: Bool[Array, ""] | np.bool_
+    edges: Float[Array | np.ndarray, " edges"] | None = (
+        None  # of the points' cells, if those are unequal
+    )
 
     @in_input_precision
     def __call__(self, x: ArrayLike) -> Array:
@@ -102,7 +104,7 @@ class Projection(eqx.Module):
         """Its integral up to x, in one dimension: a CDF or a cumulative hazard."""
         half = jnp.diff(self.points[:2]) / 2
         edges = jnp.concatenate([self.points[:1] - half, self.points + half])
-        edges = edges if self.edges is None else self.edges
+        edges = edges if self.edges is None else jnp.asarray(self.edges)
         return jnp.interp(
             jnp.asarray(x, float), edges, jnp.pad(jnp.cumsum(self.weights * self.values), (1, 0))
         )

@@ -64,8 +64,8 @@ def sort(table: AnyArray) -> Sorted:
         values = np.sort(table)
         values[n == 0] = 0
         return Sorted(values, np.maximum(n, 1).astype(float))
-    values = jnp.where(n[..., None] > 0, _sorted_rows(table), 0)
-    return Sorted(values, jnp.maximum(n, 1).astype(table.dtype))
+    ranked = jnp.where(n[..., None] > 0, _sorted_rows(table), 0)
+    return Sorted(ranked, jnp.maximum(n, 1).astype(table.dtype))
 
 
 def _support(sample: Sorted, low: AnyArray, high: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -163,7 +163,7 @@ def allowed_quantiles(sample: Sorted, step: AnyArray) -> tuple[AnyArray, AnyArra
     far_below, below, middle, above, far_above = xp.split(sample.quantiles(around), 5, -1)
     # The nearer side gives the standard error, as a gap may lie on the other.
     error = xp.minimum(middle - far_below, far_above - middle) / 2
-    error *= xp.maximum(_FULL_SAMPLE / n, 1) ** 0.5
+    error *= xp.maximum(_FULL_SAMPLE / n, 1) ** 0.75
     close, wide = _CLOSE_SLACK * error, _WIDE_SLACK * error + step[..., None] / 2
     is_close = np.isin(np.arange(len(LEVELS)), CLOSELY_HELD)
     least = xp.where(is_close, middle - close, xp.minimum(middle - wide, below))

@@ -104,7 +104,8 @@ def _draw_panel(
     entries: dict[str, Any] = {}
     for name, line in lines.items():
         if line[0].x != line[0].x:  # it lacks this parameter, so it is the same for every value
-            entries[name] = ax.axhline(line[0].y, **styles[name] | {"marker": ""})
+            level: dict[str, Any] = styles[name] | {"marker": ""}
+            entries[name] = ax.axhline(line[0].y, **level)
             continue
         line = line if in_words else sorted(line, key=lambda point: point.x)
         places = [as_label(point.x) if in_words else point.x for point in line]

@@ -23,7 +23,7 @@ from pi0jax._fdr.null_share import NullShare
 from pi0jax._flags import Flag
 from pi0jax._kernels.bins import Bins
 from pi0jax._kernels.profile import PROFILE_BINS
-from pi0jax._math.numerics import stable_numerics
+from pi0jax._math.numerics import AnyArray, stable_numerics
 from pi0jax.simulate import _discoveries, _truth
 from pi0jax.simulate._counts import draw_counts
 from pi0jax.simulate._covariate import Tests
@@ -67,9 +67,9 @@ class FromCounts(eqx.Module):
     """Draws histograms. All models and sizes share one compilation."""
 
     plan: Plan
-    levels: Float[np.ndarray, " levels"]
-    chances: Float[np.ndarray, " bins"]
-    n: Float[np.ndarray, ""]
+    levels: AnyArray
+    chances: AnyArray
+    n: AnyArray
     populations: Populations | None
 
     def __call__(self, keys: Array) -> Replicates:
@@ -93,7 +93,7 @@ class FromValues(eqx.Module):
     """Draws every p-value."""
 
     plan: Plan
-    levels: Float[np.ndarray, " levels"]
+    levels: AnyArray
     model: Model
     n: int = eqx.field(static=True)
     uses_covariate: bool = eqx.field(static=True)

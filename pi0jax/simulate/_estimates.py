@@ -30,7 +30,7 @@ def checksum(estimates: np.ndarray, so_far: int) -> int:
 
 
 def _is_intact(estimates: np.ndarray, sweep: Sweep, cell: tuple[int, ...], crc: int | None) -> bool:
-    parts = (estimates[*cell, :, span] for span in _spans(sweep.done[cell]))
+    parts = (estimates[cell][:, span] for span in _spans(sweep.done[cell]))
     if crc is not None:
         found = 0
         for part in parts:
@@ -75,7 +75,7 @@ def create(path: Path, sweep: Sweep, replicates: int) -> None:
         for row in np.ndindex(shape[:3]):
             done = int(sweep.done[row[:2]])
             for span in _spans(done):
-                stream.write(sweep.estimates[*row, span].astype("<f8").tobytes())  # type: ignore[index]
+                stream.write(sweep.estimates[row][span].astype("<f8").tobytes())  # type: ignore[index]
             for span in _spans(replicates - done):
                 stream.write(np.full(span.stop - span.start, np.nan, "<f8").tobytes())
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, is_dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -89,7 +89,8 @@ def grid(build: Callable[..., T] | T, /, **parameters: Any) -> Grid[T]:
         return product(partial(replace, build), type(build).__name__, parameters)  # type: ignore[arg-type]
     if not callable(build):
         raise TypeError(f"a grid needs a class, a function, a model or an estimator, got {build!r}")
-    return product(build, getattr(build, "__name__", "").replace("<lambda>", ""), parameters)
+    title = getattr(build, "__name__", "").replace("<lambda>", "")
+    return product(cast(Callable[..., T], build), title, parameters)
 
 
 def gathered(given: object, name_of: Callable[[Any], str], repeat: str) -> Grid[Any]:

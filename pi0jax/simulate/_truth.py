@@ -40,7 +40,7 @@ def estimand(model: Model) -> tuple[float, float]:
 
 def chances(model: Model, points: np.ndarray) -> tuple[float, np.ndarray]:
     """The chance that a test is null, and the CDF."""
-    nulls, cdf = _evaluate(_chances, model, points)
-    if not np.isfinite(cdf := np.asarray(cdf)).all():
+    nulls, cdf = map(np.asarray, _evaluate(_chances, model, points))
+    if not np.isfinite(cdf).all():
         raise ValueError(f"the CDF of {model!r} is not finite at {points[~np.isfinite(cdf)][0]:g}")
     return float(nulls), cdf

@@ -41,4 +41,5 @@ def draw_values(
 ) -> tuple[Float[Array, "rows length"], Bool[Array, "rows length"]]:
     """A row of p-values for each key, and which are null."""
     draw = _in_pieces if n > LONGEST_PIECE and draws_in_pieces(model) else _whole
-    return jax.vmap(lambda key: draw(model, key, n))(keys)
+    # Without the barrier, XLA may draw the values again inside each pass that reads them.
+    return jax.lax.optimization_barrier(jax.vmap(lambda key: draw(model, key, n))(keys))

@@ -43,7 +43,8 @@ class Varying(Wrapper):
             if name not in known:
                 raise ValueError(f"ranges may name {', '.join(known)}, got {name!r}")
             for end in ends:
-                replace(self.model, **{name: end})  # which checks it
+                changed: dict[str, Any] = {name: end}
+                replace(self.model, **changed)  # which checks it
 
     def _at(self, places: Float[Array, " parameters"]) -> Model:
         ranges = zip(sorted(self.ranges.items()), places, strict=True)

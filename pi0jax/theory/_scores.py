@@ -112,4 +112,5 @@ def information(pi0: ArrayLike, delta: ArrayLike) -> Array:
 def variance_bound(pi0: ArrayLike, delta: ArrayLike) -> Array:
     """π0 (1/δ − π0): the least n · variance of a regular estimator. It is infinite at δ = 0."""
     xp = namespace(pi0, delta)  # NumPy spares a compilation for each shape
-    return xp.where(delta > 0, pi0 * (1 - pi0 * delta) / xp.where(delta > 0, delta, 1), np.inf)
+    flat = xp.greater(delta, 0)
+    return xp.where(flat, pi0 * (1 - pi0 * delta) / xp.where(flat, delta, 1), np.inf)

@@ -97,7 +97,7 @@ class Gaussian(Method):
     """The ordinary kernel estimate, reflected at both ends. It lacks the plug-in property.
 
     Attributes:
-        bandwidth: as a share of the support; by default half of what `Kernel` would take.
+        bandwidth: as a share of the support, on the fit's scale; by default half of `Kernel`'s.
     """
 
     bandwidth: float | Float[Array, ""] | None = eqx.field(default=None, converter=real_option)
@@ -117,7 +117,7 @@ class Kernel(Method):
     """A fourth-order kernel at the rate n^(−1/5), corrected at both ends (Bickel and Ritov, §2).
 
     Attributes:
-        bandwidth: as a share of the support; by default chosen from the data.
+        bandwidth: as a share of the support, on the fit's scale; by default chosen from the data.
     """
 
     bandwidth: float | Float[Array, ""] | None = eqx.field(default=None, converter=real_option)
