@@ -351,6 +351,20 @@ def test_a_length_biased_sample_with_a_long_tail(rng, support):
     np.testing.assert_allclose(fit(points), truth.pdf(points), rtol=0.15)
 
 
+def test_a_biased_sample_of_whole_numbers_is_no_comb(rng):
+    x, points = rng.gamma(4, 4, 20_000).round(), np.linspace(5, 20, 200)
+    fit = density.biased_sample(x[x > 0], lambda t: t)
+    np.testing.assert_allclose(fit(points), stats.gamma.pdf(points, 3, scale=4), rtol=0.15)
+
+
+@pytest.mark.slow
+def test_values_near_the_largest_float_are_fitted_or_reported(rng):
+    x = rng.normal(size=500)
+    large = density.fit((1e33 * x).astype(np.float32)).quantile(0.5)
+    assert large / 1e33 == pytest.approx(np.median(x), abs=0.05)
+    assert not density.fit(np.r_[x, 1e308, -1e308]).converged
+
+
 @pytest.mark.parametrize(
     "call",
     [

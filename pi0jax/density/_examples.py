@@ -128,7 +128,7 @@ def biased_sample(
         if settled := np.abs(jumps - before).sum() < 1e-10:
             break
     order = np.argsort(x)
-    scale, x = _survey.survey_vector(x[order], support)
+    scale, x = _survey.survey_vector(x[order], support, largest_tie=0.25)
     binned = _binned(x, jumps[order], scale)
     fit = _from_jumps(binned, _binned(x, None, scale), float(jumps @ jumps), scale)
     return replace(fit, converged=fit.converged & settled)

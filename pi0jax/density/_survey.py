@@ -118,7 +118,8 @@ def choose_scale(sample: Sorted, low: AnyArray, high: AnyArray) -> Scale:
         (at_high[0], high, at_high[1]),
         (span > _MOST_LINEAR_RANGES * spread, median, spread),
     ]
-    centre, width, least = low, LINEAR * span, np.inf
+    widest = np.finfo(sample.values.dtype).max / (4 * LINEAR)
+    centre, width, least = low, LINEAR * xp.minimum(span, widest), np.inf
     for called_for, own_centre, own_width in warps:
         places = Scale(low, high, own_centre, own_width).per_value().to_unit(quantiles)
         # The integral of the squared density, in which a tie has the width of a fine bin.
@@ -129,10 +130,11 @@ def choose_scale(sample: Sorted, low: AnyArray, high: AnyArray) -> Scale:
     return Scale(*ends, centre, width)
 
 
-def rounding_step(sample: Sorted) -> AnyArray:
+def rounding_step(sample: Sorted, largest_tie: float = 1 / 80) -> AnyArray:
     """The step to which the middle half was rounded, or 0.
 
-    It is also 0 for ties so large that smoothing over them would move the quantiles.
+    It is also 0 for ties so large that smoothing over them would move the quantiles: those that
+    hold more than `largest_tie` of the sample, and more than three standard errors.
     """
     xp, values, n = namespace(*sample), sample.values, sample.n
     quartiles = sample.quantiles([0.25, 0.75]).astype(values.dtype)
@@ -141,7 +143,7 @@ def rounding_step(sample: Sorted) -> AnyArray:
     steps = xp.maximum(sample.count(inside & rises), 1)
     ties = sample.count(inside[..., 1:] & rises[..., :-1] & ~rises[..., 1:])
     # Half of the sample is shared among the steps.
-    slight = (ties > steps / 4) & (0.5 / steps < xp.maximum(1.5 / n**0.5, 1 / 80))
+    slight = (ties > steps / 4) & (0.5 / steps < xp.maximum(1.5 / n**0.5, largest_tie))
     return xp.where(slight, xp.diff(quartiles)[..., 0] / steps, 0)
 
 
@@ -173,13 +175,15 @@ def allowed_quantiles(sample: Sorted, step: AnyArray) -> tuple[AnyArray, AnyArra
     return xp.where(free, -np.inf, least), xp.where(free, np.inf, greatest)
 
 
-def survey_vector(values: np.ndarray, support: Support) -> tuple[Scale, np.ndarray]:
+def survey_vector(
+    values: np.ndarray, support: Support, **rounding: float
+) -> tuple[Scale, np.ndarray]:
     """The scale of one sorted vector of finite values, and those values unrounded."""
     sample = Sorted(values, np.array(float(len(values))))
     scale = Scale(*map(np.asarray, choose_scale(sample, *open_ends(support))))
     if values[0] < scale.low or values[-1] > scale.high:
         raise ValueError(f"x must lie within the support {support}")
-    return scale, unrounded(values, rounding_step(sample), scale)
+    return scale, unrounded(values, rounding_step(sample, **rounding), scale)
 
 
 def refuse_traced(function: str, *arguments: object) -> None:
