@@ -13,6 +13,7 @@ from ._api.empirical import empirical_pvalues as empirical_pvalues
 from ._api.estimate import estimate as estimate
 from ._api.estimate import estimate_groups as estimate_groups
 from ._api.nulls import NormalNull as NormalNull
+from ._api.pooling import pool as pool
 from ._api.rates import local_fdr as local_fdr
 from ._api.rates import local_pi0 as local_pi0
 from ._api.rates import qvalues as qvalues
@@ -40,6 +41,7 @@ from ._estimators.ordered import LfdrMean as LfdrMean
 from ._estimators.ordered import LowestSlope as LowestSlope
 from ._estimators.ordered import Mean as Mean
 from ._estimators.ordered import TwoStage as TwoStage
+from ._estimators.pooled import Pooled as Pooled
 from ._estimators.storey import Neuvial as Neuvial
 from ._estimators.storey import Storey as Storey
 from ._flags import Flag as Flag

@@ -58,3 +58,29 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(run, tmp_path, rng)
     assert texts.count(hostile) == 2
     assert not {"script", "link", "a"} & {tag for tag, _ in tags}
     assert [a["src"][:15] for _, a in tags if "src" in a] == ["data:image/png;"] * 3
+
+
+def test_the_threshold_drawn_separates_the_discoveries(rng):
+    kind = rng.choice(["a$", "b"], 4000)
+    p = rng.random(4000) ** np.where((kind == "b") & (rng.random(4000) < 0.4), 9, 1)
+    found = pi0jax.qvalues(p, covariates=kind) <= 0.1
+    top, bottom = plot.covariate(p, kind, fdr=0.1, figure=plot.new_figure()).axes
+    assert [label.get_text() for label in bottom.get_xticklabels()] == [r"a\$", "b"]
+    np.testing.assert_allclose(top.lines[1].get_ydata(), [1, 0.65], atol=0.08)
+    cuts = bottom.lines[1].get_ydata()
+    np.testing.assert_array_equal(p <= np.where(kind == "b", cuts[1], cuts[0]) * (1 + 1e-9), found)
+
+
+def test_the_qq_plot_is_light_and_gives_lambda(rng):
+    from scipy import stats
+
+    z = np.append(rng.normal(0, 1.1, 200_000), [60, np.nan])
+    ax = plot.qq(z, scale="z", ax=plot.new_axes())
+    points = ax.lines[1]
+    assert len(points.get_xdata()) <= 2000
+    assert points.get_label() == f"λ = {np.nanmedian(z**2) / stats.chi2(1).median():.3f}"
+    np.testing.assert_allclose(
+        points.get_ydata()[0], -(stats.norm.logsf(60) + np.log(2)) / np.log(10)
+    )
+    grid, fitted = plot.null_fit(z, ax=plot.new_axes()).lines[1].get_data()
+    np.testing.assert_allclose(fitted, stats.norm.pdf(grid, 0, 1.1), atol=0.005)

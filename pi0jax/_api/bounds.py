@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from pi0jax._api.counts import count_based, estimate_summary, summarize
 from pi0jax._api.estimate import checked_level, estimate_rows
+from pi0jax._api.pooling import taught_by_rows
 from pi0jax._api.result import Estimate
 from pi0jax._engine import dispatch
 from pi0jax._engine.validation import OnInvalid, should_raise
@@ -154,6 +155,7 @@ def block_bootstrap(
     if is_traced(rows.arrays):
         raise TypeError("block_bootstrap does not run under jit or vmap")
     fit = estimate_rows(rows, method, level, on_invalid)
+    estimator = taught_by_rows(estimator, rows, on_invalid)  # resamples are no batch to learn from
     lower, upper = np.array(fit.lower).ravel(), np.array(fit.upper).ravel()
     blocks = aligned(blocks, p, "blocks")
     for entry, pi0 in enumerate(np.ravel(fit.pi0)):

@@ -12,10 +12,10 @@ from pi0jax._fdr.grid import off_zero_unranked
 from pi0jax._inputs.labels import per_data_set
 from pi0jax._inputs.rows import Rows
 from pi0jax._inputs.scales import Scale
+from pi0jax._inputs.squashed import Squashed
 from pi0jax._inputs.types import PerDataSet
 from pi0jax._math.numerics import AnyArray, is_traced, namespace
 from pi0jax._nulls.declared import Null
-from pi0jax._nulls.squashed import Squashed
 
 _SD_MARGIN = 0.65  # standard errors; holds the FDR of 500 pure nulls down to α = 0.01
 

@@ -38,6 +38,7 @@ from pi0jax._inputs.types import (
 from pi0jax._math.numerics import AnyArray, is_traced, namespace
 from pi0jax._math.options import check_option
 from pi0jax._nulls.declared import Null
+from pi0jax._summary.learner import Learner
 from pi0jax._summary.soft import Soft
 
 Share = Method | Estimate | PerDataSet
@@ -69,7 +70,7 @@ def _null_share(
 def _is_guarded(pi0: Share) -> bool:
     if isinstance(pi0, Estimate):
         return pi0.step_up is not None and pi0.step_up.doubt is not None
-    return isinstance(pi0, str | Estimator | type) and isinstance(as_estimator(pi0), Auto)  # type: ignore[arg-type]
+    return isinstance(pi0, str | Estimator | type) and isinstance(as_estimator(pi0), Auto | Learner)  # type: ignore[arg-type]
 
 
 def _under_null(

@@ -1,28 +1,36 @@
 """The columns that `qvalues` adds, and what it reports of each data set."""
 
 import itertools
+import warnings
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 import pi0jax
+from pi0jax._api.nulls import NullOption
 from pi0jax._cli.console import remark
 from pi0jax._cli.files import FileRun
-from pi0jax._cli.fitting import Settings, advice_on_all, check_test_count, fit_values
-from pi0jax._cli.gathering import Gathered, blocks_of_groups, gather
+from pi0jax._cli.fitting import Settings, advice_on_all, check_test_count
+from pi0jax._cli.gathering import blocks_of_groups
 from pi0jax._cli.targets import Targets
+from pi0jax._cli.whole import Tests, Whole, fit_tests, read_whole
 from pi0jax._files.appending import Added
 from pi0jax._files.records import Record
 from pi0jax._files.study import Study
 from pi0jax._flags import Flag
 
 _DATA_SETS_TOLD = 50
+_ORDER = ("q", "lfdr", "log10_q", "pi0")
 
 
 class Outcome(NamedTuple):
-    """An entry per data set. `cutoff` is the largest p-value that is a discovery, or else NaN."""
+    """An entry per data set.
+
+    `cutoff` is the largest p-value that is a discovery; NaN without one, or if p alone does not
+    decide. The null's mean and sd are NaN for the uniform null.
+    """
 
     n: np.ndarray
     pi0: np.ndarray
@@ -30,6 +38,8 @@ class Outcome(NamedTuple):
     cutoff: np.ndarray
     flags: np.ndarray
     inflation: np.ndarray
+    null_mean: np.ndarray
+    null_sd: np.ndarray
 
 
 class Annotated(NamedTuple):
@@ -38,11 +48,13 @@ class Annotated(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """How q-values are found. With `pi0`, nothing is estimated."""
+    """How q-values are found. A `pi0` is not estimated. `side` says what side columns hold."""
 
     settings: Settings
     pi0: float | None
     fdr: float
+    null: NullOption = None
+    side: Literal["covariates", "weights"] | None = None
 
 
 def _count(chosen: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -59,61 +71,89 @@ def _largest(p: np.ndarray, chosen: np.ndarray, groups: np.ndarray | None) -> np
     return np.where(largest < 0, np.nan, largest)
 
 
-def _block_columns(
-    p: np.ndarray, log_p: np.ndarray | None, groups: np.ndarray | None, rule: Rule
-) -> tuple[dict[str, np.ndarray], Outcome]:
-    """`log_p` is given if p underflows, and then decides the order and the q-values."""
-    (settings, pi0, fdr), n_tests = rule, rule.settings.n_tests
-    n = _count(~np.isnan(p), groups)
-    check_test_count(n, n_tests)
-    share: pi0jax.Estimate | float = fit_values(p, groups, settings) if pi0 is None else pi0
-    qvalues = partial(pi0jax.qvalues, pi0=share, groups=groups, n_tests=n_tests, on_invalid="flag")
-    exact = {} if log_p is None else {"log10_q": qvalues(log_p, scale="ln", log10=True)}
-    q = 10 ** exact["log10_q"] if exact else qvalues(p)
-    # A local FDR needs the range that the listed p-values have, which only a fit tells.
-    of_listed = fit_values(p, groups, settings) if n_tests and pi0 is not None else share
-    lfdr = pi0jax.local_fdr(p, of_listed, groups=groups, on_invalid="flag")
-    columns = {"q": q, "lfdr": lfdr, **exact}
-    if isinstance(share, pi0jax.Estimate):
+def _outcome(
+    p: np.ndarray, q: np.ndarray, groups: np.ndarray | None, fit: pi0jax.Estimate | None, rule: Rule
+) -> Outcome:
+    n, found = _count(~np.isnan(p), groups), q <= rule.fdr
+    unknown: np.ndarray = np.full(len(n), np.nan)
+    shares: np.ndarray = np.full(len(n), rule.pi0, float)
+    flags: np.ndarray = np.zeros(len(n), int)
+    inflation = mean = sd = unknown
+    if fit is not None and rule.null is not None:
+        flags, mean, sd = np.ravel(fit.flags), np.ravel(fit.null.mean), np.ravel(fit.null.sd)
+    if fit is not None and rule.pi0 is None:
         # Among more tests than are listed, q-values take π0 as 1.
-        shares = np.where(n < (n_tests or 0), 1, share.pi0)
-        flags, inflation = np.ravel(share.flags), np.ravel(share.inflation)
+        shares = np.where(n < (rule.settings.n_tests or 0), 1, fit.pi0)
+        flags, inflation = np.ravel(fit.flags), np.ravel(fit.inflation)
+    by_p_alone = (rule.side is None) & ~(np.abs(mean) > 0)
+    cutoff = np.where(by_p_alone, _largest(p, found, groups), np.nan)
+    return Outcome(n, shares, _count(found, groups), cutoff, flags, inflation, mean, sd)
+
+
+def _block_columns(
+    p: np.ndarray, tests: Tests, side: dict[str, np.ndarray], groups: np.ndarray | None, rule: Rule
+) -> tuple[dict[str, np.ndarray], Outcome]:
+    """`tests` are `p` again, or on a scale that has more to tell."""
+    settings, n_tests = rule.settings, rule.settings.n_tests
+    check_test_count(_count(~np.isnan(p), groups), n_tests)
+    fit = None
+    if rule.pi0 is None or n_tests or rule.null is not None:
+        fit = fit_tests(Tests(p, {}) if rule.null is None else tests, groups, settings, rule.null)
+    share: Any = fit if rule.pi0 is None else rule.pi0
+    null = None if fit is None or rule.null is None else fit.null
+    options: dict[str, Any] = {"groups": groups, "null": null, "on_invalid": "flag", **tests.on}
+    covariates: dict[str, Any] = {"covariates": side} if rule.side == "covariates" else {}
+    qvalues = partial(
+        pi0jax.qvalues, tests.values, n_tests=n_tests, log10=bool(tests.on), **options
+    )
+    if rule.side == "weights":  # a named method must see the weights itself
+        method, (weights,) = settings.estimator if rule.pi0 is None else share, side.values()
+        q = qvalues(pi0=method, null=rule.null, weights=weights)
     else:
-        shares, flags, inflation = np.full(len(n), pi0), np.zeros(len(n), int), np.ones(len(n))
-    found = q <= fdr
-    discoveries, cutoff = _count(found, groups), _largest(p, found, groups)
-    return columns, Outcome(n, shares, discoveries, cutoff, flags, inflation)
+        q = qvalues(pi0=share, **covariates)
+    # A local FDR needs the range that the listed p-values have, which only a fit tells.
+    lfdr = pi0jax.local_fdr(tests.values, (n_tests and fit) or share, **options | covariates)
+    columns = {"q": 10**q, "lfdr": lfdr, "log10_q": q} if tests.on else {"q": q, "lfdr": lfdr}
+    outcome = _outcome(p, columns["q"], groups, fit, rule)
+    if covariates:
+        columns["pi0"] = pi0jax.local_pi0(tests.values, share, **options | covariates)
+    elif side:
+        columns["pi0"] = np.where(np.isnan(p), np.nan, outcome.pi0[0 if groups is None else groups])
+    return columns, outcome
 
 
 def _new_columns(
-    whole: Gathered, column: int, rule: Rule
+    whole: Whole, column: int, rule: Rule
 ) -> tuple[dict[str, np.ndarray], list[Outcome]]:
-    p, log_p = whole.p[column], whole.log_p(column) if whole.underflows else None
+    p, (values, on) = whole.gathered.p[column], whole.tests(column)
     columns: dict[str, np.ndarray] = {}
     outcomes = []
-    for _, rows, groups in blocks_of_groups(whole.groups):
-        found, outcome = _block_columns(
-            p[rows], None if log_p is None else log_p[rows], groups, rule
-        )
-        for name, values in found.items():
-            columns.setdefault(name, np.empty(len(p), values.dtype))[rows] = values
+    for _, rows, groups in blocks_of_groups(whole.gathered.groups):
+        side = {name: x[rows] for name, x in whole.side.items()}
+        found, outcome = _block_columns(p[rows], Tests(values[rows], on), side, groups, rule)
+        for name, results in found.items():
+            columns.setdefault(name, np.empty(len(p), results.dtype))[rows] = results
         outcomes.append(outcome)
-    if log_p is None and whole.rescaled:
+    if "log10_q" not in columns and whole.gathered.rescaled:
         with np.errstate(divide="ignore"):
             columns["log10_q"] = np.log10(columns["q"], dtype=np.float64)
-    return columns, outcomes
+    return {name: columns[name] for name in _ORDER if name in columns}, outcomes
 
 
 def annotate(study: Study, targets: Targets, rule: Rule) -> Annotated:
     study.remember_rows = True
-    whole, added, outcomes = gather(study), [], []
+    whole = read_whole(study, with_signs=rule.null is not None or rule.side == "covariates")
+    added, outcomes = [], []
     for file in study.files:
         targets.check_format(file)
-    for column, name in enumerate(study.columns):
-        columns, more = _new_columns(whole, column, rule)
-        prefix = f"{name}_" if study.by_column else ""
-        added += [Added(kind, prefix, column, values) for kind, values in columns.items()]
-        outcomes += more
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as told:
+        for column, name in enumerate(study.columns):
+            columns, more = _new_columns(whole, column, rule)
+            prefix = f"{name}_" if study.by_column else ""
+            added += [Added(kind, prefix, column, values) for kind, values in columns.items()]
+            outcomes += more
+    for text in dict.fromkeys(str(warning.message) for warning in told):
+        remark(f"{study.name}: {text}")
     return Annotated(added, Outcome(*map(np.concatenate, zip(*outcomes, strict=True))))
 
 
@@ -124,8 +164,8 @@ class Outcomes:
         count: how many there are.
     """
 
-    def __init__(self, fdr: float) -> None:
-        self._fdr, self.count = fdr, 0
+    def __init__(self, rule: Rule) -> None:
+        self._rule, self.count = rule, 0
         self._parts: list[tuple[list[str], Outcome]] = []
 
     def add(self, run: FileRun, study: Study, result: Annotated) -> None:
@@ -136,21 +176,26 @@ class Outcomes:
 
     def records(self) -> Iterator[Record]:
         for labels, outcome in self._parts:
-            for label, n, pi0, discoveries, cutoff, flags, _ in zip(labels, *outcome, strict=True):
+            for label, *entries in zip(labels, *outcome, strict=True):
+                one = Outcome(*entries)
+                null = {"null_mean": float(one.null_mean), "null_sd": float(one.null_sd)}
                 yield {
                     "dataset": label,
-                    "n": int(n),
-                    "pi0": float(pi0),
-                    "discoveries": int(discoveries),
-                    "cutoff": float(cutoff),
-                    "flags": Flag(int(flags)).names,
+                    "n": int(one.n),
+                    "pi0": float(one.pi0),
+                    "discoveries": int(one.discoveries),
+                    "cutoff": float(one.cutoff),
+                    **(null if self._rule.null is not None else {}),
+                    "flags": Flag(int(one.flags)).names,
                 }
 
     def tell(self) -> None:
         for record in itertools.islice(self.records(), _DATA_SETS_TOLD):
             label, cutoff = str(record["dataset"]), record["cutoff"]
-            found = f"{record['discoveries']:,} have q ≤ {self._fdr:g}"
-            found += f", at the cut-off p ≤ {cutoff}" if record["discoveries"] else ""
+            found = f"{record['discoveries']:,} have q ≤ {self._rule.fdr:g}"
+            found += f", at the cut-off p ≤ {cutoff}" if cutoff == cutoff else ""
+            if "null_sd" in record:
+                found += f", under the null N({record['null_mean']:.3f}, {record['null_sd']:.3f}²)"
             remark(
                 f"{label if label.isprintable() else ascii(label)}: π0 = {record['pi0']:.4f} "
                 f"from {record['n']} p-values; {found}"

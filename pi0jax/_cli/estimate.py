@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pi0jax._cli import options
@@ -16,6 +17,7 @@ def command(
     files: options.Files,
     request: "Request",
     method: options.MethodName = "auto",
+    null: options.NullText = None,
     level: options.Level = 0.95,
     n_tests: options.TestCount = None,
     on_invalid: options.OnInvalid = options.Invalid.stop,
@@ -28,13 +30,18 @@ def command(
     from pi0jax._cli.files import FileRun, check_output
     from pi0jax._cli.fitting import advice_on_all, checked_settings, picked, records_of
     from pi0jax._cli.records import check_text_output, write_records
-    from pi0jax._cli.streaming import estimate_study
+    from pi0jax._cli.streaming import estimate_studies
+    from pi0jax._cli.whole import checked_null, estimate_under
 
     settings, fits, records = checked_settings(method, level, n_tests), [], []
+    under = checked_null(null, settings)
     with FileRun(files, replace(request, flag_invalid=on_invalid is options.Invalid.flag)) as run:
         check_output(output, run.sources)
         check_text_output(output)
-        for study, fit in run.each(lambda study: estimate_study(study, settings)):
+        estimates = estimate_studies(run, settings)
+        if under is not None:
+            estimates = run.each(partial(estimate_under, under, settings))
+        for study, fit in estimates:
             rows, labels = study.real_data_sets(np.asarray(fit.n)), study.labels()
             fits.append(picked(fit, rows))
             records.append(records_of(fits[-1], [run.label(study, labels[row]) for row in rows]))

@@ -85,6 +85,10 @@ ScaleOption = Annotated[
 MethodName = Annotated[
     str, option("--method -m", "The estimator, such as auto, storey or celisse_robin.", "NAME")
 ]
+NullText = Annotated[
+    str | None,
+    option("--null", "Fit a normal null to the scores, or give one.", "empirical|MEAN,SD"),
+]
 Level = Annotated[float, option("--level", "The confidence of the interval.")]
 OnInvalid = Annotated[
     Invalid, option("--on-invalid", "Stop at a value outside [0, 1], or flag its data set.")

@@ -17,6 +17,16 @@ def command(
     pi0: Annotated[
         float | None, options.option("--pi0", "Use this π0; 1 gives Benjamini–Hochberg.")
     ] = None,
+    null: options.NullText = None,
+    covariates: Annotated[
+        list[str] | None,
+        options.option(
+            "--covariate", "A column that says how likely a discovery is. Repeatable.", "NAME"
+        ),
+    ] = None,
+    weights: Annotated[
+        str | None, options.option("--weights", "A column of fixed prior weights.", "NAME")
+    ] = None,
     n_tests: options.TestCount = None,
     fdr: options.Fdr = 0.05,
     on_invalid: options.OnInvalid = options.Invalid.stop,
@@ -31,18 +41,26 @@ def command(
         options.option("--summary", "Also write each data set's π0 and cut-off here.", "FILE"),
     ] = None,
 ) -> None:
-    """Add the columns q and lfdr to tables."""
+    """Add the columns q and lfdr to tables, and pi0 with covariates or weights."""
     from pi0jax._cli.annotating import Outcomes, Rule, annotate
     from pi0jax._cli.files import FileRun, check_output
     from pi0jax._cli.fitting import checked_settings
     from pi0jax._cli.records import check_text_output, write_records
+    from pi0jax._cli.streaming import taught_by_files
     from pi0jax._cli.targets import Targets
+    from pi0jax._cli.whole import checked_null
 
     if pi0 is not None and not 0 <= pi0 <= 1:
         raise ValueError(f"--pi0 must be between 0 and 1, got {pi0}")
     if not 0 < fdr < 1:
         raise ValueError(f"--fdr must be between 0 and 1, got {fdr}")
-    rule, outcomes = Rule(checked_settings(method, n_tests=n_tests), pi0, fdr), Outcomes(fdr)
+    if sum(map(bool, (covariates, weights, n_tests))) > 1:
+        raise ValueError("give only one of --covariate, --weights and --n-tests")
+    settings = checked_settings(method, n_tests=n_tests)
+    rule = Rule(settings, pi0, fdr, checked_null(null, settings))
+    rule = rule._replace(side="covariates" if covariates else "weights" if weights else None)
+    outcomes = Outcomes(rule)
+    request = replace(request, covariates=tuple(dict.fromkeys(covariates or ())), weights=weights)
     request = replace(request, flag_invalid=on_invalid is options.Invalid.flag, tiny=True)
     with FileRun(files, request) as run:
         targets = Targets(files, run.sources, output)
@@ -50,6 +68,8 @@ def command(
         check_text_output(summary)
         targets.check_unused(summary)
         run.keep_pipes()
+        if pi0 is None:
+            rule = rule._replace(settings=taught_by_files(run, rule.settings))
         for study, result in run.each(lambda study: annotate(study, targets, rule)):
             targets.write(study, result.added)
             outcomes.add(run, study, result)

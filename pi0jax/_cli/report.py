@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from pi0jax._cli import options
@@ -16,6 +17,7 @@ def command(
     files: options.Files,
     request: "Request",
     method: options.MethodName = "auto",
+    null: options.NullText = None,
     level: options.Level = 0.95,
     on_invalid: options.OnInvalid = options.Invalid.stop,
     output: Annotated[
@@ -25,23 +27,29 @@ def command(
     """Write one self-contained HTML page with estimates, advice and pictures."""
     from pi0jax._cli.files import FileRun, check_output
     from pi0jax._cli.fitting import checked_settings
-    from pi0jax._cli.gathering import gather, rows_of_data_sets
+    from pi0jax._cli.gathering import rows_of_data_sets
     from pi0jax._cli.records import output_stream
+    from pi0jax._cli.whole import checked_null, read_whole
     from pi0jax.plot import html_report
 
     if output is None and os.path.exists("report.html"):
         raise ValueError("report.html exists; name the output with -o, which may replace it")
     output = output or "report.html"
-    checked_settings(method, level)
+    under = checked_null(null, checked_settings(method, level))
     with FileRun(files, replace(request, flag_invalid=on_invalid is options.Invalid.flag)) as run:
         check_output(output, run.sources)
+        studies = list(run.each(partial(read_whole, with_signs=True)))
+        signed = all(whole.z is not None for _, whole in studies)
         sets = {
-            run.label(study, label): whole.p[column][rows]
-            for study, whole in run.each(gather)
-            for label, (column, rows) in rows_of_data_sets(study, whole).items()
+            run.label(study, label): (whole.z if signed and whole.z else whole.gathered.p)[column][
+                rows
+            ]
+            for study, whole in studies
+            for label, (column, rows) in rows_of_data_sets(study, whole.gathered).items()
         }
         if sets:
-            page = html_report(sets, method, level=level, failed=run.failed)
+            on = studies[0][1].tests(0).on if signed else {}
+            page = html_report(sets, method, null=under, level=level, failed=run.failed, **on)
             with output_stream(output) as stream:
                 stream.write(page.encode(errors="backslashreplace"))
             remark(f"wrote {output}")

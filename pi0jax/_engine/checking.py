@@ -26,7 +26,7 @@ def checked(rows: Rows, raising: bool) -> tuple[AnyArray, AnyArray]:
         counters, largest = dispatch.summarize(rows, (), raising, constant=True)
         return profile.total(counters), largest > 1
     ends, count = _extent(rows)
-    invalid = rows.scale.is_impossible(ends).any(0)
+    invalid = np.logical_or(*rows.scale.is_impossible(ends))
     if raising:
         raise_if_invalid(rows, invalid)
     return dispatch.as_result((count, invalid), rows)

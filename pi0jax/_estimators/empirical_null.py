@@ -8,13 +8,13 @@ from jaxtyping import Array, ArrayLike, Float
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._estimators.estimation import Answer, Estimation
 from pi0jax._flags import FEW_VALUES_BELOW, Flag
+from pi0jax._inputs.squashed import SCORE_BINS, score_edges
 from pi0jax._kernels.bins import Bins
 from pi0jax._math.linear import running_sum
 from pi0jax._math.numerics import Level, normal_multiplier
 from pi0jax._nulls.declared import Null, StepUp
 from pi0jax._nulls.mixture import NullFit, fit_null
 from pi0jax._nulls.scores import upper_scores
-from pi0jax._nulls.squashed import SCORE_BINS, score_edges
 from pi0jax._summary.sample import Needs, Sample
 
 _FEWEST_NULLS = 0.5

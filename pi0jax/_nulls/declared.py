@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jaxtyping import ArrayLike
+from pi0jax._math.numerics import AnyArray
 
 
 class Null(NamedTuple):
@@ -14,11 +14,11 @@ class Null(NamedTuple):
         mean_se, sd_se: standard errors; 0 for a known normal null, and None for the uniform one.
     """
 
-    mean: ArrayLike = 0.0
-    sd: ArrayLike = 1.0
-    reach: ArrayLike = 1.0
-    mean_se: ArrayLike | None = None
-    sd_se: ArrayLike | None = None
+    mean: AnyArray = 0.0
+    sd: AnyArray = 1.0
+    reach: AnyArray = 1.0
+    mean_se: AnyArray | None = None
+    sd_se: AnyArray | None = None
 
 
 class StepUp(NamedTuple):
@@ -31,6 +31,6 @@ class StepUp(NamedTuple):
         limit: p-values from here up are never rejected.
     """
 
-    share: ArrayLike
-    doubt: ArrayLike | None = None
-    limit: ArrayLike | None = None
+    share: AnyArray
+    doubt: AnyArray | None = None
+    limit: AnyArray | None = None

@@ -2,7 +2,7 @@
 
 from pi0jax.plot._canvas import new_axes, new_figure, save
 from pi0jax.plot._covariates import covariate
-from pi0jax.plot._many import overview, replication
+from pi0jax.plot._many import learned, overview, replication
 from pi0jax.plot._nulls import null_fit, qq
 from pi0jax.plot._report import html_report
 from pi0jax.plot._simulation import paper_figure, sweep
@@ -13,6 +13,7 @@ __all__ = [
     "covariate",
     "histogram",
     "html_report",
+    "learned",
     "new_axes",
     "new_figure",
     "null_fit",

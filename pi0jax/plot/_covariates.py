@@ -29,7 +29,7 @@ def covariate(p: Any, x: Any, *, fdr: float = 0.05, figure: Figure | None = None
     column = side_column(x, p, as_rows(values), "the covariate")
     numbers, fit = np.asarray(column.rows.row(0), float), estimate(values)
     shares, q = (np.asarray(f(p, fit, covariates=x)) for f in (local_pi0, qvalues))
-    cuts = thresholds(values, numbers, column.levels, q <= fdr, fdr / fit.n)
+    cuts = thresholds(values, numbers, column.levels, q <= fdr, fdr / int(fit.n))
 
     present = np.flatnonzero(~np.isnan(values + numbers))
     if not len(present):
@@ -42,9 +42,9 @@ def covariate(p: Any, x: Any, *, fdr: float = 0.05, figure: Figure | None = None
         labels = [f"{value:.3g}" for value in np.quantile(numbers[order], ticks, method="nearest")]
     else:
         codes, starts = np.unique(numbers[order], return_index=True)
-        members, places, style = np.split(order, starts[1:]), np.arange(len(codes)), "o"
+        members, places, style = np.split(order, starts[1:]), np.arange(len(codes)) * 1.0, "o"
         ticks = places[:: -(-len(codes) // _MOST_TICKS)]
-        labels = [as_label(column.levels[int(codes[tick])]) for tick in ticks]
+        labels = [as_label(column.levels[int(codes[int(tick)])]) for tick in ticks]
 
     top, bottom = map(axes_or_new, figure.subplots(2, sharex=True))
     top.axhline(float(fit.pi0), color=GREY)
@@ -52,7 +52,7 @@ def covariate(p: Any, x: Any, *, fdr: float = 0.05, figure: Figure | None = None
     top.set(ylabel="π0", ylim=(0, 1.03))
     plain = qvalues(values, fit) <= fdr
     bottom.axhline(
-        values[plain].max(initial=fdr / fit.n), color=GREY, label=f"{plain.sum():,} without"
+        values[plain].max(initial=fdr / int(fit.n)), color=GREY, label=f"{plain.sum():,} without"
     )
     label = f"{(q <= fdr).sum():,} discoveries"
     bottom.plot(places, _typical(cuts, members), style, color=BLUE, label=label)

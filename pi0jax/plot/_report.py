@@ -11,13 +11,15 @@ import numpy as np
 
 from pi0jax._api.estimate import estimate
 from pi0jax._api.nulls import NullOption, standardized
+from pi0jax._api.pooling import taught_by_rows
 from pi0jax._api.rates import qvalues
 from pi0jax._api.result import Estimate
 from pi0jax._api.text_table import format_cell
 from pi0jax._estimators.names import Method
 from pi0jax._inputs.convert import as_rows
-from pi0jax._inputs.scales import Scale
+from pi0jax._inputs.rows import Rows
 from pi0jax._inputs.types import Alternative, ScaleName
+from pi0jax._nulls.declared import Null
 from pi0jax.plot import _many, _nulls, _single
 from pi0jax.plot._canvas import Figure, new_figure
 from pi0jax.plot._points import as_vector
@@ -66,23 +68,22 @@ def _table(records: list[dict[str, Any]]) -> str:
     return '<div class="rows"><table>\n' + "\n".join(rows) + "\n</table></div>"
 
 
-def _pictures(values: Any, fit: Estimate, method: Method, scale: Scale) -> str:
+def _standardized(values: Any, null: Null, on: dict[str, Any]) -> Rows:
+    """Rows on a scale where the null is the standard one."""
+    rows = as_rows(values, **on)
+    return rows if null.sd_se is None else standardized(rows, null, raising=False)
+
+
+def _pictures(values: Any, fit: Estimate, method: Method, on: dict[str, Any]) -> str:
     """The first row shows the p-values under the estimate's null, and the second the null."""
-    figure, rows = (
-        new_figure((12, 6.6)),
-        as_rows(as_vector(values), scale=scale.name, alternative=scale.alternative),
-    )
-    panels = figure.subplot_mosaic("aabbcc;dddeee")
-    known = None if fit.null.sd_se is None else fit.null
-    _nulls.qq(values, scale=scale.name, alternative=scale.alternative, ax=panels["d"])  # type: ignore[arg-type]
-    _nulls.null_fit(
-        values, scale=scale.name, ax=panels["e"], null=known if fit.null.sd_se == 0 else None
-    )  # type: ignore[arg-type]
-    rows = rows if known is None else standardized(rows, known, raising=False)
-    p = rows.scale.to_p(rows.row(0))
+    figure, rows = new_figure((12, 6.6)), _standardized(as_vector(values), fit.null, on)
+    panels, p = figure.subplot_mosaic("aabbcc;dddeee"), rows.scale.to_p(rows.row(0))
     _single.histogram(p, method, level=fit.level, ax=panels["a"])
     _single.pi0_curve(p, method, level=fit.level, ax=panels["b"])
     _single.qvalue_curves(p, method, ax=panels["c"])
+    _nulls.qq(values, ax=panels["d"], **on)
+    known = fit.null if fit.null.sd_se == 0 else None
+    _nulls.null_fit(values, scale=on["scale"], null=known, ax=panels["e"])
     shown = "Histogram, π0 against λ, discoveries against the cut-off, QQ plot, and the null's fit"
     return _image(figure, shown)
 
@@ -107,10 +108,10 @@ def html_report(
     """
     if not sets:
         raise ValueError("there are no data sets to report on")
-    options: dict[str, Any] = {"scale": scale, "alternative": alternative, "on_invalid": "flag"}
-    fit = estimate(sets, method, null=null, level=level, **options)
+    on: dict[str, Any] = {"scale": scale, "alternative": alternative}
+    fit = estimate(sets, method, null=null, level=level, on_invalid="flag", **on)
     order = np.argsort(np.asarray(fit.flags) == 0, kind="stable")[:_MOST_LISTED].tolist()
-    q, records = qvalues(sets, fit, **options), fit.to_records(order)
+    q, records = qvalues(sets, fit, on_invalid="flag", **on), fit.to_records(order)
     for record in records:
         record[f"q ≤ {_FDR}"] = int(np.sum(np.asarray(q[record["dataset"]]) <= _FDR))
         record["flags"] = record.pop("flags")
@@ -136,11 +137,10 @@ def html_report(
             "Pictures" if len(pictured) == len(sets) else f"Pictures of {len(pictured)} data sets",
         )
     )
+    method = taught_by_rows(method, _standardized(sets, fit.null, on), "flag")
     for record in pictured:
         parts += [
             _element("h3", record["dataset"]),
-            _pictures(
-                sets[record["dataset"]], fit[record["dataset"]], method, Scale(scale, alternative)
-            ),
+            _pictures(sets[record["dataset"]], fit[record["dataset"]], method, on),
         ]
     return "\n".join(parts) + "\n</html>\n"
