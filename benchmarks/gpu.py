@@ -104,6 +104,9 @@ def _other_jobs(p):
         "auto": lambda: pi0jax.estimate(part),
         "one_step": lambda: pi0jax.estimate(part, "one_step"),
         "qvalues": lambda: pi0jax.qvalues(part),
+        "pooled": lambda: pi0jax.estimate(part, "pooled"),
+        "qvalues with a covariate": lambda: pi0jax.qvalues(part, covariates=p[-1, :10_000]),
+        "an empirical null": lambda: pi0jax.estimate(part, null="empirical"),
         "auto with its gradient": lambda: soft(part),
     }.items():
         first, warm, _ = timed(call, 0.3)

@@ -26,11 +26,17 @@ def _process(arguments, cache):
 
 def _processes(folder):
     np.save(values := f"{folder}/p.npy", p_values((4096, 10_000)))
+    columns = [p_values(20_000), p_values(20_000, 1), np.arange(20_000) // 40]
+    np.savetxt(side := f"{folder}/side.tsv", np.transpose(columns), header="p x group", comments="")
+    on_groups, with_side = (["-m", "pi0jax", verb, side] for verb in ("estimate", "qvalues"))
     jobs = {
         "`import jax`": ["-c", "import jax"],
         "`pi0jax --help`": ["-m", "pi0jax", "--help"],
         "`pi0jax estimate` on the example": ["-m", "pi0jax", "estimate", EXAMPLE],
         "`pi0jax qvalues` on it": ["-m", "pi0jax", "qvalues", EXAMPLE, "-o", f"{folder}/q.csv"],
+        "with `--null empirical`": ["-m", "pi0jax", "estimate", EXAMPLE, "--null", "empirical"],
+        "with `--method pooled`, 500 groups": [*on_groups, "--by", "group", "--method", "pooled"],
+        "`qvalues --covariate`, 20,000 rows": [*with_side, "--covariate", "x", "-o", f"{folder}/x"],
         "load 4096 × 10,000 and estimate": ["-c", _OURS.format(values)],
     }
     if optional("py_qvalue"):

@@ -17,6 +17,7 @@ from tests.helpers import assert_same, forget_programs, mixture
 pytestmark = pytest.mark.device
 
 GROUPS = np.arange(5000) % 3
+RISING, KINDS = np.linspace(0, 1, 5000), np.array(["a", "b", "c"])[GROUPS]
 
 
 @pytest.fixture
@@ -56,6 +57,11 @@ CALLS = {
     "counts": lambda p: pi0jax.estimate_counts(counts(p), "celisse_robin").pi0,
     "summaries": lambda p: numbers(pi0jax.estimate_summary(sum(map(pi0jax.summarize, p)))),
     "compare": lambda p: pi0jax.compare(p, ["hist", "lfdr_mean"])["hist"].pi0,
+    "covariates": lambda p: pi0jax.qvalues(p, covariates={"x": RISING, "kind": KINDS}),
+    "local_pi0": lambda p: pi0jax.local_pi0(p, covariates=RISING),
+    "weights": lambda p: pi0jax.qvalues(p, weights=1 + RISING),
+    "an empirical null": lambda p: pi0jax.estimate(p, null="empirical").null[:2],
+    "a known null": lambda p: pi0jax.qvalues(p, null=pi0jax.NormalNull(sd=1.1)),
     "upper_bound": pi0jax.upper_bound,
     "block_bootstrap": lambda p: pi0jax.block_bootstrap(p, np.arange(5000) // 99, "storey").upper,
     "risk_table": lambda p: pi0jax.risk_table(p).risk,

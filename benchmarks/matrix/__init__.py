@@ -81,6 +81,9 @@ def _command(shape):
 def scaling():
     calls = {name: partial(pi0jax.estimate, method=name) for name in pi0jax.METHODS}
     calls |= {f.__name__: f for f in (pi0jax.qvalues, pi0jax.local_fdr, pi0jax.density.fit)}
+    calls["an empirical null"] = partial(pi0jax.estimate, null="empirical")
+    for side in ("covariates", "weights"):
+        calls[side] = lambda p, side=side: pi0jax.qvalues(p, **{side: np.arange(1, p.shape[1] + 1)})
     arrays = [p_values(shape) for shape in [(400, 10_000), (4000, 10_000), (400, 100_000)]]
     for name, call in calls.items():
         base, *larger = (best(partial(call, p), 0.5) for p in arrays)

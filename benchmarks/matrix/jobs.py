@@ -41,6 +41,12 @@ def functions(p):
         rows = p[:5000] if function is theory.empirical_influence else p
         yield function.__name__, partial(function, rows), rows
     yield "qvalues, pi0=1", partial(pi0jax.qvalues, p, 1), p
+    some = p[:500]  # a fit's cost is per row
+    x = np.random.default_rng(1).random(some.shape)
+    for function in (pi0jax.qvalues, pi0jax.local_fdr, pi0jax.local_pi0):
+        yield f"{function.__name__}, a covariate", partial(function, some, covariates=x), some
+    yield "qvalues, weights", partial(pi0jax.qvalues, some, weights=x), some
+    yield "an empirical null", partial(pi0jax.estimate, p[:5000], null="empirical"), p[:5000]
     for name in density.METHODS:
         yield f"density {name}", partial(density.fit, p[:5000], name, support=(0, 1)), p[:5000]
     summary, tenth = pi0jax.summarize(p), p.shape[1] // 10

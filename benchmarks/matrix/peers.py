@@ -14,6 +14,7 @@ _IN_R = IN_R | {
     "auto": IN_R["smoother"],
     "grenander": "min(fdrtool::grenander(ecdf(p))$f.knots)",
     "qvalues": "qvalue(p, lfdr.out = FALSE)$qvalues[1]",
+    "an empirical null": "fdrtool::fdrtool(qnorm(p), plot = FALSE, verbose = FALSE)$param[1]",
     "local_fdr": "lfdr(p)[1]",
     "empirical_pvalues": "{k <- seq_len(length(p) %/% 10); empPvals(p[k], p[-k])[1]}",
 }
@@ -26,6 +27,7 @@ _IN_PYTHON = {
     "bootstrap": [("py_qvalue", lambda m, p: m.pi0est(p, pi0_method="bootstrap"))],
     "two_stage": [("statsmodels.stats.multitest", lambda m, p: m.fdrcorrection_twostage(p))],
     "qvalues": [("statsmodels.stats.multitest", lambda m, p: m.fdrcorrection(p)[1])],
+    "qvalues, a covariate": [("pyihw", lambda m, p: m.ihw(p, np.arange(len(p)), 0.05))],
     "local_fdr": [("py_qvalue", lambda m, p: m.qvalue(p))],
     **{f"density {name}": [_KDE] for name in ("kernel", "series", "gaussian")},
 }
