@@ -9,6 +9,7 @@ from ._api.compare import compare as compare
 from ._api.counts import estimate_counts as estimate_counts
 from ._api.counts import estimate_summary as estimate_summary
 from ._api.counts import summarize as summarize
+from ._api.discoveries import soft_discoveries as soft_discoveries
 from ._api.empirical import empirical_pvalues as empirical_pvalues
 from ._api.estimate import estimate as estimate
 from ._api.estimate import estimate_groups as estimate_groups

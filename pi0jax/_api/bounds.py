@@ -153,7 +153,7 @@ def block_bootstrap(
     estimator, rows = count_based(method), as_rows(p, axis, dim, groups, scale, alternative)
     resamples = whole_number("resamples", resamples, 20, _MOST_RESAMPLES)
     if is_traced(rows.arrays):
-        raise TypeError("block_bootstrap does not run under jit or vmap")
+        raise TypeError("block_bootstrap does not run under jit, vmap or grad")
     fit = estimate_rows(rows, method, level, on_invalid)
     estimator = taught_by_rows(estimator, rows, on_invalid)  # resamples are no batch to learn from
     lower, upper = np.array(fit.lower).ravel(), np.array(fit.upper).ravel()

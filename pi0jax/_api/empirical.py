@@ -10,7 +10,13 @@ import numpy as np
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
 from pi0jax._inputs.labels import aligned
-from pi0jax._math.numerics import namespace
+from pi0jax._math.numerics import is_traced, namespace
+from pi0jax._summary.soft import without_gradient
+
+_NO_GRADIENT = (
+    "ranks have no gradient. Take p-values from the statistic's null distribution instead, "
+    "or hold these constant with jax.lax.stop_gradient."
+)
 
 
 def _count_below(pools: Any, observed: Any) -> Any:
@@ -47,6 +53,8 @@ def empirical_pvalues(
     observed, permuted = as_array(observed, "observed"), as_array(permuted, "permuted")
     xp, batch = namespace(observed, permuted), observed.shape[:-1]
     observed, permuted = xp.asarray(observed), xp.asarray(permuted)
+    if is_traced((observed, permuted)):
+        observed, permuted = (without_gradient(x, _NO_GRADIENT) for x in (observed, permuted))
     leading = batch if pooled else observed.shape
     if (
         observed.ndim == 0

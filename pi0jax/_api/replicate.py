@@ -17,6 +17,7 @@ from pi0jax._flags import Flag
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
 from pi0jax._inputs.groups import label_array
+from pi0jax._math.numerics import is_traced
 from pi0jax._math.options import check_option
 
 if TYPE_CHECKING:
@@ -97,6 +98,8 @@ def _ids_and_values(name: Hashable, study: Any) -> tuple[np.ndarray | None, np.n
         study = (study.index.to_numpy(), study)
     has_ids = isinstance(study, tuple) and len(study) == 2 and not np.isscalar(study[0])
     ids, p = (label_array(study[0]), study[1]) if has_ids else (None, study)
+    if is_traced(p):
+        raise TypeError("replicate does not run under jit, vmap or grad")
     p = np.asarray(as_array(p, f"the p-values of {name!r}"))
     if p.ndim != 1 or (ids is not None and ids.shape != p.shape):
         raise ValueError(f"study {name!r} must have one p-value for each id")
