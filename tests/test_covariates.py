@@ -256,6 +256,12 @@ def test_an_effect_where_none_is_expected_is_still_found(rng):
     assert pi0jax.qvalues(p, covariates=x)[x.argmin()] < 0.01
 
 
+def test_a_gradient_is_refused(small):
+    (p, *_), (x, *_), _ = small
+    with pytest.raises(TypeError, match="Make `weights` of them"):
+        jax.grad(lambda p: pi0jax.qvalues(p, 1, covariates=x).sum())(p)
+
+
 def test_log10_stays_exact_where_p_underflows(small):
     (p, *_), (x, *_), _ = small
     scores = -np.log10(p)

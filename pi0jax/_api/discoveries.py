@@ -11,7 +11,7 @@ from pi0jax._api.rates import Share, qvalues
 from pi0jax._engine import dispatch
 from pi0jax._engine.validation import OnInvalid
 from pi0jax._inputs.convert import as_rows
-from pi0jax._inputs.types import Alternative, Covariates, DataSets, Labels, ScaleName
+from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
 from pi0jax._math.options import check_option
 from pi0jax._summary.rule import Rule
 from pi0jax._summary.sample import Needs, Sample
@@ -51,7 +51,6 @@ def soft_discoveries(
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
     null: NullOption = None,
-    covariates: Covariates | None = None,
     weights: DataSets | None = None,
     on_invalid: OnInvalid = "raise",
     differentiable: bool | Soft = True,
@@ -76,7 +75,6 @@ def soft_discoveries(
         scale=scale,
         alternative=alternative,
         null=null,
-        covariates=covariates,
         weights=weights,
         on_invalid=on_invalid,
         differentiable=differentiable,

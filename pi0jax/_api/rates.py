@@ -219,7 +219,6 @@ def local_pi0(
     alternative: Alternative = "two-sided",
     null: NullOption = None,
     on_invalid: OnInvalid = "raise",
-    differentiable: bool | Soft = False,
 ) -> PerValue:
     """The chance that each test is null, given its covariates but not its own p-value.
 
@@ -232,7 +231,7 @@ def local_pi0(
     [1.  0.1]
     """
     rows = as_rows(p, axis, dim, groups, scale, alternative)
-    rows, share = _under_null(rows, pi0, null, on_invalid, differentiable)
+    rows, share = _under_null(rows, pi0, null, on_invalid, False)
     reweighing = by_covariates(covariates, p, rows, share, signed=False, nulls=True)
     return reweighing.run(
         Reweighted(reweighing.reweigher, local_share, rows.scale.name == "p"), rows

@@ -11,7 +11,7 @@ _STEPS_PER_GAP = 60
 _PRINTED_ERROR = 0.1  # of a step, for a grid whose values were themselves rounded for printing
 
 
-def _step(p: AnyArray) -> AnyArray:
+def grid_step(p: AnyArray) -> AnyArray:
     """For ranked rows, the least gap between values if the least positive one fits it; else 0."""
     xp, noise = namespace(p), 8 * np.finfo(p.dtype).eps
     upper, gaps = p[..., 1:], p[..., 1:] - p[..., :-1]
@@ -29,7 +29,7 @@ def _step(p: AnyArray) -> AnyArray:
     return xp.where(on_grid & (step < 1) & (p[..., :1] == 0), step, 0)
 
 
-def _moved(p: AnyArray, step: AnyArray) -> AnyArray:
+def moved_up(p: AnyArray, step: AnyArray) -> AnyArray:
     # A set without zeros is not moved, so its first step can be rejected at that level. The zeros
     # go a little further, or else the two chances of a false discovery would add up.
     return (namespace(p).where(p == 0, step / 4, p) + step) / (1 + step)
@@ -40,9 +40,9 @@ def off_zero_unranked(p: AnyArray) -> AnyArray:
     if p.shape[-1] < 2 or (isinstance(p, np.ndarray) and not (p == 0).any()):
         return p
     ordered = np.sort(p) if isinstance(p, np.ndarray) else callbacks.sort(p)
-    step = _step(ordered)
+    step = grid_step(ordered)
     del ordered
-    return _moved(p, step) if not isinstance(p, np.ndarray) or step.any() else p
+    return moved_up(p, step) if not isinstance(p, np.ndarray) or step.any() else p
 
 
 def off_zero(p: AnyArray) -> AnyArray:
@@ -53,8 +53,8 @@ def off_zero(p: AnyArray) -> AnyArray:
     if p.shape[-1] < 2:
         return p
     if not isinstance(p, np.ndarray):
-        return _moved(p, _step(stop_gradient(p)))
+        return moved_up(p, grid_step(stop_gradient(p)))
     if (with_zeros := np.flatnonzero(p[:, 0] == 0)).size:
         rows = slice(None) if len(with_zeros) == len(p) else with_zeros
-        p[rows] = _moved(p[rows], _step(p[rows]))
+        p[rows] = moved_up(p[rows], grid_step(p[rows]))
     return p

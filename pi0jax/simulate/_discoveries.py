@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from pi0jax._fdr import grid
+from pi0jax._fdr.grid import grid_step, moved_up
 from pi0jax._fdr.null_share import NullShare
 from pi0jax._fdr.step_up import StepUpRule
 from pi0jax._kernels import callbacks
@@ -34,7 +34,7 @@ def grid_steps(p: Float[Array, "rows n"]) -> Float[Array, "rows 1"]:
 
     def found() -> Array:
         first = jnp.concatenate([jnp.where(has_zero, 0.0, jnp.nan), p[:, :_SHOW_A_GRID]], -1)
-        return grid._step(callbacks.sort(first))
+        return grid_step(callbacks.sort(first))
 
     return jax.lax.cond(has_zero.any(), found, lambda: jnp.zeros(has_zero.shape, p.dtype))
 
@@ -55,7 +55,7 @@ def among_values(
     def below(rank: Array, level: Array) -> Array:
         cut = critical_values(share, rank, level[None])
         # The guarded rule moves a grid off zero. Tying that to the cut keeps it inside the loop.
-        moved = p if share.doubt is None else grid._moved(p, steps + 0 * cut)
+        moved = p if share.doubt is None else moved_up(p, steps + 0 * cut)
         return false_and_true(moved <= cut, null)
 
     def at(level: Array) -> Array:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import stop_gradient
 from jaxtyping import Array, Bool, Float
 
 from pi0jax._engine.chunks import concatenate, run_chunk
@@ -20,9 +19,14 @@ from pi0jax._fdr.covariates.layout import Layout, terms_of
 from pi0jax._fdr.covariates.mixture import fit_mixture
 from pi0jax._fdr.p_bins import P_BINS
 from pi0jax._math.numerics import AnyArray
+from pi0jax._summary.soft import without_gradient
 
 FEWEST_TESTS = 100
 _NUMBERS_PER_CELL = 4096  # that a fit keeps live
+_NO_GRADIENT = (
+    "what is learned from covariates has no gradient. Make `weights` of them instead, which have "
+    "one, or hold the input constant with jax.lax.stop_gradient."
+)
 
 
 class Tables(NamedTuple):
@@ -63,7 +67,7 @@ def fit_tables(
 ) -> tuple[Tables, AnyArray]:
     """The tables of each row, and each test's place in them. A row not `used` keeps its p."""
     if not (in_numpy := isinstance(p, np.ndarray)):
-        p, columns = stop_gradient((p, columns))  # counts are flat in both almost everywhere
+        p, *columns = (without_gradient(x, _NO_GRADIENT) for x in (p, *columns))
     places = cells.locate(layout, p, columns)
     counts = cells.count(layout, places).astype(p.dtype)
     if in_numpy:
