@@ -152,10 +152,10 @@ def run_counted(finish: Callable[..., Outcome], plan: Plan, arrays: Sequence[Any
 
 
 def _rule_taught_in_trace(plan: Plan, *fields: jax.Array) -> Rule:
-    def teach(*fields: jax.Array) -> Rule:
+    def teach(fields: Sequence[jax.Array], plan: Plan) -> Rule:
         return teaching.taught(plan, traced.on_counted(from_summary, fields)).rule
 
-    return traced.with_any_sharding(teach, *fields, per_row=False)
+    return traced.with_any_sharding(teach, fields, plan, per_row=False)
 
 
 def taught_by_summaries(plan: Plan, fields: Sequence[Any]) -> Rule:

@@ -73,6 +73,8 @@ def taught(plan: Plan, run: RunOnRows) -> Plan:
     def teach(node: PyTree) -> PyTree:
         return _taught(node, plan, run) if is_untaught(node) else node
 
+    if isinstance(plan.rule, _Ranking | _Noting):  # these are steps of the teaching itself
+        return plan
     return plan._replace(rule=jax.tree.map(teach, plan.rule, is_leaf=is_untaught))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from pi0jax._engine import teaching
-from pi0jax._engine.compiled import call_compiled
+from pi0jax._engine.compiled import Static, call_compiled
 from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._inputs.arrays import as_traceable
 from pi0jax._inputs.rows import Dense, Rows, Uneven
@@ -90,11 +90,11 @@ def on_counted(
 def run_counted(finish: Callable[..., Outcome], plan: Plan, *arrays: Array) -> Outcome:
     """Apply a plan to one batch of summaries or counts. The first has one axis past the batch."""
 
-    def run(*arrays: Array) -> Outcome:
+    def run(arrays: Sequence[Array], plan: Plan) -> Outcome:
         taught = teaching.taught(plan, on_counted(finish, arrays))
         return map_rows(partial(finish, taught), arrays, arrays[0].shape[:-1], plan.workspace)
 
-    return with_any_sharding(run, *arrays)
+    return with_any_sharding(run, arrays, plan)
 
 
 def run_dense(values: Float[Array, "*rows n"], plan: Plan) -> Outcome:
@@ -113,25 +113,32 @@ def run_dense(values: Float[Array, "*rows n"], plan: Plan) -> Outcome:
     return map_rows(partial(from_summary, plan), fields, values.shape[:-1], workspace)
 
 
-def with_any_sharding(function: Callable[..., Any], *arrays: Array, per_row: bool = True) -> Any:
+def with_any_sharding(
+    function: Callable[..., Any], *arguments: PyTree, per_row: bool = True
+) -> Any:
     """Call a function that keeps the batch axes of the first array, whose last axis it consumes.
 
     JAX's explicit sharding wants every reshape annotated, so XLA is left to partition the inside.
     Unless `per_row`, the result has no batch axes.
     """
+    static, arrays = Static.split(arguments)
     sharding = jax.typeof(arrays[0]).sharding
     if not sharding.mesh.explicit_axes:
-        return function(*arrays)
+        return function(*arguments)
     batch = jax.P(*tuple(sharding.spec)[: arrays[0].ndim - 1]) if per_row else jax.P()
     with jax.sharding.use_abstract_mesh(sharding.mesh):
-        return jax.sharding.auto_axes(function, out_sharding=batch)(*arrays)
+        return jax.sharding.auto_axes(
+            lambda *arrays: function(*static.filled(arrays)), out_sharding=batch
+        )(*arrays)
 
 
 def _along(
     function: Callable[..., Any], scale: Scale, options: tuple[Any, ...], array: Array, axis: int
 ) -> Any:
-    values = jnp.moveaxis(as_traceable(array), axis, -1)
-    return with_any_sharding(lambda rows: function(as_p_values(rows, scale), *options), values)
+    def run(rows: Array, *options: Any) -> Any:
+        return function(as_p_values(rows, scale), *options)
+
+    return with_any_sharding(run, jnp.moveaxis(as_traceable(array), axis, -1), *options)
 
 
 def as_p_values(values: Array, scale: Scale) -> Array:

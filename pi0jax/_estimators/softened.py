@@ -8,6 +8,7 @@ from jaxtyping import Array, PyTree
 
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._math.numerics import Level
+from pi0jax._summary.diagnosis import without_chance_ties
 from pi0jax._summary.learner import Learner
 from pi0jax._summary.rule import Wrapping
 from pi0jax._summary.sample import Needs, Sample
@@ -52,8 +53,12 @@ class SoftenedLearner(Softened, Learner):
     def is_taught(self) -> bool:
         return self._learner.is_taught
 
+    def _softened(self, sample: Sample) -> Sample:
+        # In a batch, some data set is always at a guard, and would pass that noise on to all.
+        return super()._softened(without_chance_ties(sample))
+
     def rank(self, sample: Sample) -> Array:
-        return self._learner.rank(sample)
+        return self._learner.rank(without_chance_ties(sample))
 
     def note(self, sample: Sample) -> PyTree:
         return self._learner.note(self._softened(sample))

@@ -4,6 +4,7 @@ Each test's chance of a false alarm falls as 1/n, or else false alarms would com
 error of `auto`. `caution` is the log of the factor by which that chance is cut.
 """
 
+from dataclasses import replace
 from functools import cache
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -112,6 +113,14 @@ def _rise_scores(counts: Array, excess_ties: Array) -> tuple[Array, Array]:
     comb = jnp.sqrt(jnp.where(is_wide, 0, jnp.maximum(scores, 0) ** 2).sum() + 1e-6)
     mean, deviation = _COMB_ON_FLAT
     return scores[: len(_RISES)].max(), (comb - mean) / deviation
+
+
+def without_chance_ties(sample: Sample) -> Sample:
+    """Ties are measured by a hash, whose noise changes with the last bit of any value."""
+    if (marks := sample.marks) is None:
+        return sample
+    multiplicity = jnp.where(marks.multiplicity > _TIED_ABOVE, marks.multiplicity, 1)
+    return replace(sample, marks=replace(marks, multiplicity=multiplicity))
 
 
 def diagnose(sample: Sample) -> Diagnosis:

@@ -29,6 +29,7 @@ _BARRING = Flag.TRUNCATED | Flag.DISCRETE | Flag.U_SHAPED | Flag.SPIKE_AT_ONE | 
 _HANDED_OVER = (2 * dictionary.SHARPEST_AT, 8 * dictionary.SHARPEST_AT)  # values
 # Logs of Bayes factors. By Markov's inequality, under 1% of all-null data sets reach the first.
 _SURE_OF_SIGNAL = (5, 9)
+_MAY_BE_UNLIKE = (0.03, 0.15)  # chances, from the posterior interval to that of `auto`
 _ERROR_WITHOUT_SIGNAL = 0.1  # the batch's error grows with 1 − π0 plus this
 
 
@@ -143,7 +144,12 @@ class Pooled(Estimator, Learner):
 
         own = [jnp.clip(x, 0, 1) for x in (alone.pi0, alone.lower, alone.upper)]
         pooled = _with_interval(posterior, learned, normal_multiplier(level))
-        pi0, lower, upper = (a + borrowed * (b - a) for a, b in zip(own, pooled, strict=True))
+        # An interval must also allow for what is merely plausible.
+        narrowed = borrowed * (1 - ramp(1 - posterior.alike, *_MAY_BE_UNLIKE))
+        inflated = diagnose(sample).flags & int(Flag.INFLATED) != 0
+        moves = borrowed, narrowed, narrowed * (self.exact_null | ~inflated)
+        pi0, lower, upper = (a + t * (b - a) for a, b, t in zip(own, pooled, moves, strict=True))
+        lower, upper = jnp.minimum(lower, pi0), jnp.maximum(upper, pi0)
         details = PooledDetails(own[0], borrowed, posterior.shares @ (learned.pi0 == 1))
 
         # An all-null data set may hide among strong ones, so q-values doubt what is borrowed
@@ -164,6 +170,7 @@ def _with_interval(
     reach = z * (_ERROR_WITHOUT_SIGNAL + 1 - pi0) / (_ERROR_WITHOUT_SIGNAL + usual)
     down = jnp.maximum(posterior.signal_quantile(1 - tail) - signal, 0)
     up = jnp.maximum(signal - posterior.signal_quantile(tail), 0)
-    lower = pi0 - safe_sqrt(down**2 + (reach * learned.below) ** 2)
-    upper = pi0 + safe_sqrt(up**2 + (reach * learned.above) ** 2)
+    correction = (learned.scale - 1) * signal  # which may be right for the batch and wrong here
+    lower = pi0 - safe_sqrt(down**2 + (reach * learned.below) ** 2 + correction**2)
+    upper = pi0 + safe_sqrt(up**2 + (reach * learned.above) ** 2 + correction**2)
     return pi0, lower, upper

@@ -25,12 +25,13 @@ _STEPS_APART, _STEPS_JOINT = 20, 6  # of EM. Stopping early smooths the weights
 _FIRST_WEIGHTS_COUNT_AS = 4  # data sets
 _INDEPENDENCE_COUNTS_AS = 200
 _FEW_DATA_SETS = (4, 16)  # from no pooling to full pooling
+_FEW_VALUES = (200, 1500)  # in all of them
 _MOST_IN_SUM = 20_000  # values. Beyond that, `auto` takes the grain of real data for roughness
 _LEAST_SIGNAL = 0.01  # a batch with less cannot tell by what factor its signal is off
 _LARGEST_SCALE = 1.5
 _SUM_VARIANCE, _WEIGHTS_VARIANCE = 3, 3  # times 1 / values, and posterior variance / data sets
 _GRID_ERROR = 0.003
-_WORST_MISFIT = 0.1  # of 1 − π0
+_WORST_MISFIT = 0.12  # of 1 − π0
 _LEVEL = 0.95
 _TINY = 1e-9
 
@@ -159,10 +160,11 @@ def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
     variance = mean(n * jax.vmap(lambda own: own.variance)(posterior))
     gain = jnp.maximum(move - _WEIGHTS_VARIANCE * variance / (data_sets + _TINY), _TINY)
     error = _SUM_VARIANCE / values + _GRID_ERROR**2 + misfit
-    trust = gain / move * ramp(data_sets, *_FEW_DATA_SETS) * (whole.null.reach == 1)
+    enough = ramp(data_sets, *_FEW_DATA_SETS) * ramp(values, *_FEW_VALUES)
+    trust = gain / move * enough * (whole.null.reach == 1)
 
-    z = normal_multiplier(_LEVEL)
-    below, above = (whole.pi0 - whole.lower) / z, (jnp.minimum(whole.upper, 1) - whole.pi0) / z
+    sides = jnp.stack([whole.pi0 - whole.lower, jnp.minimum(whole.upper, 1) - whole.pi0])
+    below, above = jnp.sqrt((sides / normal_multiplier(_LEVEL)) ** 2 + error)
     return Learned(weights, scale, below, above, trust, gain / error, data_sets)
 
 
