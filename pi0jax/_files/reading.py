@@ -12,10 +12,10 @@ from pi0jax._files.request import Request
 from pi0jax._files.selection import Tests
 from pi0jax._files.table import Batch, Table
 from pi0jax._inputs.scales import Scale
+from pi0jax._math.slack import highest_valid
 
 _TINY_P = np.float64(1e-300)
-_SLACK = 1e-9  # tails that are summed exceed 1 by up to this
-_FLOAT32_SLACK = 16 * float(np.finfo(np.float32).eps)
+_SLACK, _FLOAT32_SLACK = (float(highest_valid(np.dtype(x))) - 1 for x in (np.float64, np.float32))
 
 
 class _Range(NamedTuple):
@@ -89,11 +89,11 @@ def _not_a_number(text: str, name: str) -> str:
     return complaint
 
 
-def _numbers(table: Table, batch: Batch, column: int) -> np.ndarray:
+def _numbers(table: Table, batch: Batch, column: int, complaint: str = "") -> np.ndarray:
     try:
         return cells.numbers(batch.columns[column])
     except cells.NotANumber as error:
-        complaint = _not_a_number(batch.text(column, error.row), table.names[column])
+        complaint = complaint or _not_a_number(batch.text(column, error.row), table.names[column])
         raise table.cell_problem(batch, column, error.row, complaint) from None
 
 
@@ -154,6 +154,14 @@ def _written_logs(batch: Batch, column: int, p: np.ndarray) -> np.ndarray | None
         cells.log_of_written(t) if cells.is_number(t) else -math.inf for t in cells.texts(texts)
     ]
     return np.array(logs)[codes]
+
+
+def read_side(table: Table, batch: Batch, column: int, request: Request) -> np.ndarray:
+    """A covariate that holds numbers, or the weights."""
+    values = _numbers(table, batch, column, "is neither a number nor a missing value")
+    if request.weights and (wrong := (values < 0) | np.isinf(values)).any():
+        raise table.cell_problem(batch, column, int(wrong.argmax()), "cannot be a weight")
+    return values
 
 
 def read_values(table: Table, batch: Batch, tests: Tests, request: Request) -> Values:
