@@ -140,7 +140,7 @@ def test_q_values_gain_and_hold_the_fdr_even_of_hidden_null_sets(rng):
 def test_misuse_is_named(rng):
     with pytest.raises(ValueError, match="storey has nothing to learn"):
         pi0jax.pool(rng.random((5, 10)), "storey")
-    with pytest.raises(ValueError, match="pass the result of pi0jax.pool"):
+    with pytest.raises(ValueError, match="cannot see the batch"):
         pi0jax.Pooled()(pi0jax.Sample.from_counts(jnp.ones(4), pi0jax.Bins.regular(4)), 0.95)
 
 

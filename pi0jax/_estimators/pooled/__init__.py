@@ -138,9 +138,7 @@ class Pooled(Estimator, Learner):
         alone, n = self._auto(sample, level), jnp.maximum(sample.n, 1)
         likelihood, fits = evidence(sample.counts(self._cells), self._cells)
         posterior = Posterior.of(likelihood, learned.weights)
-        borrowed = learned.trust * (1 - ramp(n, 0, learned.useful_below))
-        borrowed *= 1 - ramp(jnp.log(n), *np.log(_HANDED_OVER).tolist())
-        borrowed *= _smoothness(sample) * fits * posterior.alike
+        borrowed = _smoothness(sample) * fits * _trust(posterior, learned, n)
 
         own = [jnp.clip(x, 0, 1) for x in (alone.pi0, alone.lower, alone.upper)]
         pooled = _with_interval(posterior, learned, normal_multiplier(level))
@@ -158,6 +156,15 @@ class Pooled(Estimator, Learner):
         unproven = borrowed * (1 - ramp(posterior.signal, *_SURE_OF_SIGNAL))
         step_up = StepUp(share + (pi0 - own[0]), doubt + (1 - doubt) * unproven)
         return Fit(pi0, lower, upper, alone.flags, details, alone.null, step_up)
+
+
+def _trust(posterior: Posterior, learned: Learned, n: Array) -> Float[Array, ""]:
+    """From 0 to 1, how far to move from `auto` to the posterior mean."""
+    worthwhile = learned.trust * (1 - ramp(n, 0, learned.useful_below))
+    resolved = 1 - ramp(jnp.log(n), *np.log(_HANDED_OVER).tolist())
+    # A posterior much wider than the noise is torn between shapes, and rests on the dictionary.
+    decided = 1 / jnp.hypot(1, n * posterior.variance)
+    return worthwhile * resolved * decided * posterior.alike
 
 
 def _with_interval(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from pi0jax._estimators.auto import Auto
+from pi0jax._estimators.base import Fit
 from pi0jax._estimators.pooled import dictionary
 from pi0jax._estimators.pooled.posterior import (
     UNLIKE_THE_REST,
@@ -18,6 +19,7 @@ from pi0jax._estimators.pooled.posterior import (
 )
 from pi0jax._kernels.bins import Bins
 from pi0jax._math.numerics import normal_multiplier, ramp
+from pi0jax._summary.diagnosis import diagnose
 from pi0jax._summary.sample import Sample
 
 # The constants were chosen on the tuning families of benchmarks/pooling.py.
@@ -26,7 +28,8 @@ _FIRST_WEIGHTS_COUNT_AS = 4  # data sets
 _INDEPENDENCE_COUNTS_AS = 200
 _FEW_DATA_SETS = (4, 16)  # from no pooling to full pooling
 _FEW_VALUES = (200, 1500)  # in all of them
-_MOST_IN_SUM = 20_000  # values. Beyond that, `auto` takes the grain of real data for roughness
+_MOST_IN_SUM, _MOST_IN_GRAINY_SUM = 20_000, 4000  # values
+_GRAINY = (0.5, 0.8)  # of the rise at which a flag is raised
 _LEAST_SIGNAL = 0.01  # a batch with less cannot tell by what factor its signal is off
 _LARGEST_SCALE = 1.5
 _SUM_VARIANCE, _WEIGHTS_VARIANCE = 3, 3  # times 1 / values, and posterior variance / data sets
@@ -122,6 +125,20 @@ def _weights(likelihood: Float[Array, "sets pi0s shapes"], votes: Float[Array, "
     return jax.lax.scan(step, jnp.asarray(first), schedule)[0]
 
 
+def _auto_on_sum(total: Float[Array, " bins"], auto: Auto) -> Fit:
+    """Data sets that share tests leave a grain in their sum, which `auto` would take for a lattice.
+
+    So the sum counts as a limited number of values, and as fewer still if it looks rough then.
+    """
+
+    def as_at_most(values: Array | float) -> Sample:
+        counts = total / jnp.hypot(1, total.sum() / values)
+        return Sample.from_counts(counts, Bins.regular(len(total)))
+
+    grainy = ramp(diagnose(as_at_most(_MOST_IN_SUM)).rise, *_GRAINY)
+    return auto(as_at_most(_MOST_IN_SUM + grainy * (_MOST_IN_GRAINY_SUM - _MOST_IN_SUM)), _LEVEL)
+
+
 def _scale(signal: Array, reference: Array, values: Array) -> Array:
     """The factor that takes the mean of 1 − π0 to the reference, if they clearly differ."""
     gap, noise = reference - signal, 1.5 * jnp.hypot(1 / values, 0.25 / _MOST_IN_SUM)
@@ -145,8 +162,7 @@ def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
     # for `auto` to find it with few assumptions.
     total = (votes * tempering(n)) @ notes.even_counts
     values = total.sum() + 1
-    total /= jnp.hypot(1, values / _MOST_IN_SUM)
-    whole = auto(Sample.from_counts(total, Bins.regular(len(total))), _LEVEL)
+    whole = _auto_on_sum(total, auto)
     scale = _scale(mean(signal, n * tempering(n)), 1 - whole.pi0, values)
 
     # Stein's lemma gives how far a right posterior mean would lie from `auto`. Any more is bias:
