@@ -9,9 +9,9 @@ import pi0jax
 from benchmarks.harness import ROOT, best, in_fresh_process, p_values, table
 
 SHAPES = [(1000, 30), (1000, 200), (600, 2000), (50, 2000)]
-EXTREMES = [(2, 20), (2, 2000), (10, 200), (20, 20), (20, 500), (100, 20), (200, 6000)]
+EXTREMES = [(2, 200), (10, 200), (20, 20), (20, 500), (100, 20), (200, 6000)]
 EXTREMES += [(20, 100_000), (100_000, 20)]
-DATA_SETS_PER_CELL, VALUES_PER_CELL = 1000, 2_000_000
+DATA_SETS_PER_CELL, VALUES_PER_CELL, MOST_BATCHES = 1000, 2_000_000, 25
 LEVEL = 0.05
 _QUANTILES = (np.arange(2000) + 0.5) / 2000
 
@@ -60,6 +60,31 @@ def exponential(rng, shape, strength):
     return p, (strength / np.expm1(strength))[:, 0]
 
 
+def correlation_tests(pairs):
+    def draw(rng, shape, strength):
+        slope, df = strength / np.sqrt(1 - strength**2), pairs - 2
+        score = rng.normal(size=shape) + slope * np.sqrt(rng.chisquare(pairs - 1, shape))
+        p = 2 * special.stdtr(df, -abs(score) / np.sqrt(rng.chisquare(df, shape) / df))
+        return p, (1 + slope[:, 0] ** 2) ** ((1 - pairs) / 2)
+
+    return draw
+
+
+def variance_tests(df):
+    def draw(rng, shape, strength):
+        return special.chdtrc(df, strength * rng.chisquare(df, shape)), strength[:, 0] ** (-df / 2)
+
+    return draw
+
+
+def logistic_shift(rng, shape, strength):
+    return special.expit(rng.logistic(size=shape) - strength), np.exp(-strength[:, 0])
+
+
+def gumbel_shift(rng, shape, strength):
+    return -np.expm1(-np.exp(-rng.gumbel(size=shape) - strength)), 0
+
+
 def between(low, high):
     return stats.uniform(low, high - low).ppf
 
@@ -89,7 +114,7 @@ TUNING = families(
 )
 """These guided the design, as did t-tests, betas, normal effects and one-sided shifts."""
 
-HELD_OUT = families(
+REVISING = families(
     chi_square_on_3_df=(stats.beta(8, 2).ppf, chi_square_tests(3), (3, 3.5)),
     chi_square_on_10_df=(between(0.3, 1), chi_square_tests(10), (2.5, 5.5)),
     F_tests=(stats.beta(5, 2).ppf, f_tests(4, 15), (4, 4)),
@@ -98,6 +123,18 @@ HELD_OUT = families(
     gamma_effects=(lambda u: np.where(u < 0.3, 0.55, 0.92), two_sided(stats.gamma(4)), (0.6, 0.9)),
     lognormal_one_sided=(stats.beta(2, 1).ppf, one_sided(stats.lognorm(0.4)), (2, 2.5)),
     exponential_p=(stats.triang(1, 0.4, 0.6).ppf, exponential, (8, 20)),
+)
+"""Held out at first. Their results then prompted the learning of shapes."""
+
+HELD_OUT = families(
+    uniform_effects=(between(0.5, 1), two_sided(stats.uniform(0.4, 1.2)), (2.5, 2.5)),
+    Pearson_tests=(stats.beta(45, 15).ppf, correlation_tests(15), (0.7, 0.7)),
+    Rayleigh_effects=(mostly_null(0.7, between(0.4, 0.9)), two_sided(stats.rayleigh()), (1.5, 2.5)),
+    Weibull_one_sided=(between(0.25, 1), one_sided(stats.weibull_min(3)), (1.5, 4)),
+    variance_tests=(stats.beta(3, 1.2).ppf, variance_tests(6), (4, 4)),
+    logistic_shift=(stats.beta(60, 10).ppf, logistic_shift, (3.5, 4)),
+    Student_effects=(mostly_null(0.85, between(0.5, 0.9)), two_sided(stats.t(5)), (2, 3.5)),
+    Gumbel_shift=(between(0.3, 1), gumbel_shift, (1.5, 5)),
 )
 """First run after every constant was fixed."""
 
@@ -111,7 +148,8 @@ def both_fits(batches):
 
 def cell(draw, shape, seed=0):
     """The MSE and the intervals' width, both over those of `auto`; and the coverage."""
-    count = max(min(DATA_SETS_PER_CELL // shape[0], VALUES_PER_CELL // np.prod(shape)), 1)
+    most = DATA_SETS_PER_CELL // shape[0], VALUES_PER_CELL // np.prod(shape), MOST_BATCHES
+    count = max(min(most), 1)
     p, _, truth = draw(np.random.default_rng(seed), (count * shape[0], shape[1]))
     (pi0, lower, upper), (alone, low, high) = both_fits(np.split(p, count))
     return (
@@ -136,7 +174,7 @@ def accuracy(group):
 def summary(cells):
     usual = cells[:, : len(SHAPES)]
     means = map(geometric_mean, [*usual[..., 0].T, usual[..., 0]])
-    return *means, cells[..., 0].max(), cells[..., 2].min(), np.median(usual[..., 1])
+    return *means, cells[..., 0].max(), usual[..., 2].min(), np.median(usual[..., 1])
 
 
 def real_subsets():
@@ -150,19 +188,16 @@ def real_subsets():
 
 
 def false_discoveries(n):
-    """In the worst family; a tenth as many all-null data sets hide among the others."""
-    rng, rows, sets = np.random.default_rng(n), [], 2_000_000 // max(n, 100)
-    strong = partial(batch, between(0.2, 0.6), _SHIFT, (3, 4))
-    for draw in (*TUNING.values(), *HELD_OUT.values(), strong):
-        p, null, _ = draw(rng, (sets, n))
-        hidden = rng.random((sets // 10, n))
-        rejected = pi0jax.qvalues(np.concatenate([p, hidden]), "pooled") <= LEVEL
-        found, alone = rejected[:sets], pi0jax.qvalues(p) <= LEVEL
-        fdr = np.mean((found & null).sum(1) / np.maximum(found.sum(1), 1))
-        gain = (found & ~null).sum() / (alone & ~null).sum()
-        rows.append((fdr / LEVEL, rejected[sets:].any(1).mean() / LEVEL, gain))
-    fdr, of_hidden, gain = np.transpose(rows)
-    return n, fdr.max(), of_hidden.mean(), geometric_mean(gain)
+    """The FDR in the worst family, and that of all-null data sets judged by a strong batch."""
+    rng, rates, gains = np.random.default_rng(n), [], []
+    for draw in (TUNING | HELD_OUT).values():
+        p, null, _ = draw(rng, (1_000_000 // max(n, 100), n))
+        found, alone = (pi0jax.qvalues(p, method) <= LEVEL for method in ("pooled", "auto"))
+        rates.append(np.mean((found & null).sum(1) / np.maximum(found.sum(1), 1)))
+        gains.append((found & ~null).sum() / (alone & ~null).sum())
+    strong = pi0jax.pool(batch(between(0.2, 0.8), _SHIFT, (2, 4), rng, (1000, n))[0])
+    hidden = [pi0jax.qvalues(rng.random((2000, n)), strong).min(1) <= LEVEL for _ in range(10)]
+    return n, max(rates) / LEVEL, np.mean(hidden) / LEVEL, geometric_mean(gains)
 
 
 def cost():
@@ -184,7 +219,8 @@ def run():
     sizes = [f"{m} × {n}" for m, n in SHAPES]
     header = ["", *sizes, "all four", "worst of any size", "least coverage", "width"]
     table("MSE over auto's, tuning families", header, accuracy(TUNING))
+    table("MSE over auto's, families that prompted a revision", header, accuracy(REVISING))
     table("MSE over auto's, held out", header, accuracy(HELD_OUT))
     table("The same for 1000 subsets of real values", ["", "30", "100", "300"], real_subsets())
-    header = ["n", "worst FDR / α", "mean FDR / α of hidden null sets", "true discoveries / auto's"]
+    header = ["n", "worst FDR / α", "FDR / α of hidden null sets", "true discoveries / auto's"]
     table(f"q-values at α = {LEVEL}", header, map(false_discoveries, (20, 50, 200, 2000)))

@@ -32,7 +32,7 @@ def two_sided_chances(edges, share, mu):
 
 
 def test_every_entry_of_the_dictionary_is_a_density_that_falls_to_its_pi0():
-    densities = np.exp(dictionary.log_densities(dictionary.CELLS))
+    densities = dictionary.densities(dictionary.first_shapes(dictionary.CELLS))
     np.testing.assert_allclose(np.tensordot(dictionary.CELLS.widths, densities, 1), 1, rtol=1e-6)
     assert (np.diff(densities, axis=0) <= 1e-9).all()
     above = densities[-1] - dictionary.PI0[:, None]
@@ -63,7 +63,8 @@ def test_with_given_weights_it_is_bayes_rule(rng):
     pooled = pi0jax.pool(p)
     weights = np.zeros_like(pooled.learned.weights)
     weights[:, 5] = 1 / len(shares)  # the two-sided shift of 2.5
-    learned = pooled.learned._replace(weights=weights, scale=np.array(1.0))
+    shapes = dictionary.first_shapes(dictionary.CELLS)
+    learned = pooled.learned._replace(weights=weights, shapes=shapes, scale=np.array(1.0))
     fit = pi0jax.estimate(p, pooled.taught(learned))
     alone, borrowed, no_signal = fit.details
     expected = alone + borrowed * (likelihood @ shares / likelihood.sum(1) - alone)

@@ -136,7 +136,8 @@ class Pooled(Estimator, Learner):
         if (learned := self.learned) is None:
             raise ValueError("pooled cannot see the batch here; pass the result of pi0jax.pool")
         alone, n = self._auto(sample, level), jnp.maximum(sample.n, 1)
-        likelihood, fits = evidence(sample.counts(self._cells), self._cells)
+        cells = self._cells
+        likelihood, fits = evidence(sample.counts(cells), cells, learned.shapes_on(cells))
         posterior = Posterior.of(likelihood, learned.weights)
         borrowed = _smoothness(sample) * fits * _trust(posterior, learned, n)
 

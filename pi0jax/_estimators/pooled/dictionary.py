@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+from jaxtyping import Array, Float
 
 from pi0jax._kernels.bins import Bins
 from pi0jax._nulls.scores import upper_scores, upper_tails
@@ -58,13 +59,18 @@ def _alternatives(edges: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
 
 
 @cache
-def log_densities(cells: Bins) -> np.ndarray:
-    """The log of the mean density, by cell, π0 and shape."""
+def first_shapes(cells: Bins) -> np.ndarray:
+    """The mean of φ, by cell and shape, before any batch is seen."""
     shapes = [
         np.maximum(np.diff(cdf) / cells.widths - floor, 0) / (1 - floor)
         for cdf, floor in _alternatives(np.array(cells.edges))
     ]
-    return np.log(PI0[:, None] + (1 - PI0[:, None]) * np.transpose(shapes)[:, None, :])
+    return np.transpose(shapes)
+
+
+def densities(shapes: Float[Array, "cells shapes"]) -> Float[Array, "cells pi0s shapes"]:
+    pi0 = PI0[:, None].astype(shapes.dtype)
+    return pi0 + (1 - pi0) * shapes[:, None, :]
 
 
 @cache
@@ -73,7 +79,7 @@ def first_weights() -> np.ndarray:
     spread = -np.gradient(PI0) * (0.3 + PI0)
     spread *= (1 - _NO_SIGNAL_AT_FIRST) / spread.sum()
     spread[0] += _NO_SIGNAL_AT_FIRST
-    shapes = log_densities(CELLS).shape[-1]
+    shapes = first_shapes(CELLS).shape[-1]
     return np.outer(spread, np.full(shapes, 1 / shapes))
 
 

@@ -23,18 +23,19 @@ from pi0jax._summary.diagnosis import diagnose
 from pi0jax._summary.sample import Sample
 
 # The constants were chosen on the tuning families of benchmarks/pooling.py.
-_STEPS_APART, _STEPS_JOINT = 20, 6  # of EM. Stopping early smooths the weights
+_ROUNDS, _STEPS_PER_ROUND = 3, 9  # of EM. Stopping early smooths the weights
 _FIRST_WEIGHTS_COUNT_AS = 4  # data sets
 _INDEPENDENCE_COUNTS_AS = 200
+_FIRST_SHAPE_COUNTS_AS = 1000  # effects
 _FEW_DATA_SETS = (4, 16)  # from no pooling to full pooling
 _FEW_VALUES = (200, 1500)  # in all of them
 _MOST_IN_SUM, _MOST_IN_GRAINY_SUM = 20_000, 4000  # values
 _GRAINY = (0.5, 0.8)  # of the rise at which a flag is raised
 _LEAST_SIGNAL = 0.01  # a batch with less cannot tell by what factor its signal is off
 _LARGEST_SCALE = 1.5
-_SUM_VARIANCE, _WEIGHTS_VARIANCE = 3, 3  # times 1 / values, and posterior variance / data sets
+_SUM_VARIANCE, _WEIGHTS_VARIANCE = 2, 2  # times 1 / values, and posterior variance / data sets
 _GRID_ERROR = 0.003
-_WORST_MISFIT = 0.12  # of 1 − π0
+_WORST_MISFIT = 0.08  # of 1 − π0
 _LEVEL = 0.95
 _TINY = 1e-9
 
@@ -62,6 +63,7 @@ class Learned(NamedTuple):
 
     Attributes:
         weights: the share of the data sets with each π0 and each shape of effects.
+        shapes: the density of each, on the dictionary's cells.
         scale: corrects 1 − π0, so that its mean agrees with `auto` on the sum of the histograms.
         below, above: standard deviations of that mean, to each side.
         trust, useful_below: a data set of n values moves from `auto` toward its posterior mean by
@@ -70,6 +72,7 @@ class Learned(NamedTuple):
     """
 
     weights: Float[Array, "pi0s shapes"]
+    shapes: Float[Array, "cells shapes"]
     scale: Float[Array, ""]
     below: Float[Array, ""]
     above: Float[Array, ""]
@@ -92,6 +95,12 @@ class Learned(NamedTuple):
         """The share of the data sets in which every test is null."""
         return self.shares @ (self.pi0 == 1).astype(self.scale.dtype)
 
+    def shapes_on(self, cells: Bins) -> Float[Array, "cells shapes"]:
+        """Counts in other cells than the dictionary's get the shapes that it started from."""
+        if cells == dictionary.CELLS:
+            return self.shapes
+        return jnp.asarray(dictionary.first_shapes(cells), self.shapes.dtype)
+
     def __repr__(self) -> str:
         if not isinstance(self.scale, jax.core.Tracer) and jnp.shape(self.scale) == ():
             return (
@@ -105,24 +114,52 @@ def _normalized(x: Array) -> Array:
     return x / x.sum()
 
 
-def _weights(likelihood: Float[Array, "sets pi0s shapes"], votes: Float[Array, " sets"]) -> Array:
-    """EM. π0 and shape are independent at first, which few data sets can already pin down."""
-    first = dictionary.first_weights().astype(votes.dtype)
-    start, unlike = _FIRST_WEIGHTS_COUNT_AS * first, chance_if_unlike(likelihood)
-    table = likelihood.reshape(len(votes), -1)
+def _reweighted(weights: Array, likelihood: Array, votes: Array, joint: Array) -> Array:
+    """Steps of EM. Unless `joint`, π0 and shape are independent, which few data sets pin down."""
+    start = _FIRST_WEIGHTS_COUNT_AS * dictionary.first_weights().astype(votes.dtype)
+    table, unlike = likelihood.reshape(len(votes), -1), chance_if_unlike(likelihood)
 
-    def step(weights: Array, joint: Array) -> tuple[Array, None]:
+    def step(_: int, weights: Array) -> Array:
         weights = (1 - UNLIKE_THE_REST) * weights.ravel()
         pull = votes / (table @ weights + unlike)
         # At the highest precision, XLA for the CPU transposes the table in each step.
-        members = (weights * jnp.matmul(pull, table, precision="default")).reshape(first.shape)
+        members = (weights * jnp.matmul(pull, table, precision="default")).reshape(start.shape)
         counted = members + start
         # Data sets without signal say nothing of the shape.
         apart = jnp.outer(_normalized(counted.sum(1)), _normalized(counted[1:].sum(0)))
-        return _normalized(joint * members + _INDEPENDENCE_COUNTS_AS * apart), None
+        return _normalized(joint * members + _INDEPENDENCE_COUNTS_AS * apart)
 
-    schedule = jnp.arange(_STEPS_APART + _STEPS_JOINT) >= _STEPS_APART
-    return jax.lax.scan(step, jnp.asarray(first), schedule)[0]
+    return jax.lax.fori_loop(0, _STEPS_PER_ROUND, step, weights)
+
+
+def _reshaped(
+    shapes: Array, weights: Array, likelihood: Array, votes: Array, counts: Array, cells: Bins
+) -> Array:
+    """A step of EM for the shapes: each becomes the histogram of the effects that it explains."""
+    table, widths = likelihood.reshape(len(votes), -1), cells.widths[:, None].astype(votes.dtype)
+    pull = votes / (table @ weights.ravel() + chance_if_unlike(likelihood))
+    counts = counts * (pull * tempering(counts.sum(1)))[:, None]
+    explained = (counts.T @ table).reshape(len(cells), *weights.shape) * weights
+    nulls = dictionary.PI0[:, None].astype(votes.dtype) / dictionary.densities(shapes)
+    first = dictionary.first_shapes(cells).astype(votes.dtype) * widths
+    effects = (explained * (1 - nulls)).sum(1) + _FIRST_SHAPE_COUNTS_AS * first
+    return effects / effects.sum(0) / widths
+
+
+def _fitted(counts: Array, votes: Array, cells: Bins) -> tuple[Array, Array]:
+    """The dictionary's weights and shapes."""
+
+    def one_round(fit: tuple[Array, Array], last: Array) -> tuple[tuple[Array, Array], None]:
+        weights, shapes = fit
+        likelihood, fits = jax.vmap(partial(evidence, cells=cells, shapes=shapes))(counts)
+        weights = _reweighted(weights, likelihood, votes * fits, joint=last)
+        if cells == dictionary.CELLS:  # `Learned` holds shapes for no others
+            shapes = _reshaped(shapes, weights, likelihood, votes * fits, counts, cells)
+        return (weights, shapes), None
+
+    first = dictionary.first_weights(), dictionary.first_shapes(cells)
+    start = jnp.asarray(first[0], votes.dtype), jnp.asarray(first[1], votes.dtype)
+    return jax.lax.scan(one_round, start, jnp.arange(_ROUNDS) == _ROUNDS - 1)[0]
 
 
 def _auto_on_sum(total: Float[Array, " bins"], auto: Auto) -> Fit:
@@ -149,9 +186,10 @@ def _scale(signal: Array, reference: Array, values: Array) -> Array:
 def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
     """`auto` must work from any bins."""
     n = notes.counts.sum(1)
-    likelihood, fits = jax.vmap(partial(evidence, cells=cells))(notes.counts)
+    weights, shapes = _fitted(notes.counts, seated * notes.smooth, cells)
+    likelihood, fits = jax.vmap(partial(evidence, cells=cells, shapes=shapes))(notes.counts)
     votes = seated * notes.smooth * fits
-    weights, data_sets = _weights(likelihood, votes), votes.sum()
+    data_sets = votes.sum()
     posterior = jax.vmap(Posterior.of, (0, None))(likelihood, weights)
     signal = jax.vmap(lambda own: own.signal_share)(posterior)
 
@@ -168,7 +206,7 @@ def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
     # Stein's lemma gives how far a right posterior mean would lie from `auto`. Any more is bias:
     # the dictionary's up to a limit, and beyond that `auto`'s, which few values pull toward 1.
     moves = (1 - jnp.minimum(scale * signal, 1) - notes.alone) ** 2
-    expected = notes.variance - scale * _covariance_with_auto(notes, likelihood, weights, cells)
+    expected = notes.variance - scale * _covariance_with_auto(notes, likelihood, weights, shapes)
     misfit = jnp.clip(mean(moves - expected, n**2), 0, mean((_WORST_MISFIT * signal) ** 2, n**2))
 
     # As in James and Stein's rule, the part of a move that is its own error is not made.
@@ -181,13 +219,15 @@ def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
 
     sides = jnp.stack([whole.pi0 - whole.lower, jnp.minimum(whole.upper, 1) - whole.pi0])
     below, above = jnp.sqrt((sides / normal_multiplier(_LEVEL)) ** 2 + error)
-    return Learned(weights, scale, below, above, trust, gain / error, data_sets)
+    if cells != dictionary.CELLS:
+        shapes = jnp.asarray(dictionary.first_shapes(dictionary.CELLS), weights.dtype)
+    return Learned(weights, shapes, scale, below, above, trust, gain / error, data_sets)
 
 
-def _covariance_with_auto(notes: Note, likelihood: Array, weights: Array, cells: Bins) -> Array:
+def _covariance_with_auto(notes: Note, likelihood: Array, weights: Array, shapes: Array) -> Array:
     """For each data set, that of the noise in its posterior mean with the noise in `auto`."""
     # The mean's slope in a count is the posterior covariance of π0 with that cell's log density.
-    logs = dictionary.log_densities(cells).astype(weights.dtype)
+    logs = jnp.log(dictionary.densities(shapes))
     terms = weights * jnp.concatenate([jnp.ones_like(logs[:1]), logs])
     terms = jnp.concatenate([terms, terms * dictionary.PI0[:, None].astype(weights.dtype)])
     sums = likelihood.reshape(len(likelihood), -1) @ terms.reshape(len(terms), -1).T

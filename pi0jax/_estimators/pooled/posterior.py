@@ -37,9 +37,11 @@ def tempering(n: Array) -> Array:
     return jax.lax.rsqrt(1 + (n / dictionary.SHARPEST_AT) ** 2)
 
 
-def evidence(counts: Float[Array, " cells"], cells: Bins) -> Evidence:
+def evidence(
+    counts: Float[Array, " cells"], cells: Bins, shapes: Float[Array, "cells shapes"]
+) -> Evidence:
     counts = jnp.maximum(counts, 0) * tempering(counts.sum())
-    table = dictionary.log_densities(cells).astype(counts.dtype)
+    table = jnp.log(dictionary.densities(shapes))
     logs = counts @ table.reshape(len(cells), -1)
     best = logs.max()
     heights = (counts + _TINY) / ((counts.sum() + _TINY) * cells.widths.astype(counts.dtype))
