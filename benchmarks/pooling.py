@@ -191,12 +191,12 @@ def false_discoveries(n):
     """The FDR in the worst family, and that of all-null data sets judged by a strong batch."""
     rng, rates, gains = np.random.default_rng(n), [], []
     for draw in (TUNING | HELD_OUT).values():
-        p, null, _ = draw(rng, (1_000_000 // max(n, 100), n))
+        p, null, _ = draw(rng, (20_000, n))
         found, alone = (pi0jax.qvalues(p, method) <= LEVEL for method in ("pooled", "auto"))
         rates.append(np.mean((found & null).sum(1) / np.maximum(found.sum(1), 1)))
         gains.append((found & ~null).sum() / (alone & ~null).sum())
     strong = pi0jax.pool(batch(between(0.2, 0.8), _SHIFT, (2, 4), rng, (1000, n))[0])
-    hidden = [pi0jax.qvalues(rng.random((2000, n)), strong).min(1) <= LEVEL for _ in range(10)]
+    hidden = pi0jax.qvalues(rng.random((100_000, n)), strong).min(1) <= LEVEL
     return n, max(rates) / LEVEL, np.mean(hidden) / LEVEL, geometric_mean(gains)
 
 
@@ -223,4 +223,4 @@ def run():
     table("MSE over auto's, held out", header, accuracy(HELD_OUT))
     table("The same for 1000 subsets of real values", ["", "30", "100", "300"], real_subsets())
     header = ["n", "worst FDR / α", "FDR / α of hidden null sets", "true discoveries / auto's"]
-    table(f"q-values at α = {LEVEL}", header, map(false_discoveries, (20, 50, 200, 2000)))
+    table(f"q-values at α = {LEVEL}", header, map(false_discoveries, (20, 50, 200)))

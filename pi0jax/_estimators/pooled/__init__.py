@@ -29,6 +29,7 @@ _BARRING = Flag.TRUNCATED | Flag.DISCRETE | Flag.U_SHAPED | Flag.SPIKE_AT_ONE | 
 _HANDED_OVER = (2 * dictionary.SHARPEST_AT, 8 * dictionary.SHARPEST_AT)  # values
 # Logs of Bayes factors. By Markov's inequality, under 1% of all-null data sets reach the first.
 _SURE_OF_SIGNAL = (5, 9)
+_DOUBT_SUFFICES = (10, 20)  # values. Even full doubt lets the share fall by 1 / n at each rank
 _MAY_BE_UNLIKE = (0.03, 0.15)  # chances, from the posterior interval to that of `auto`
 _ERROR_WITHOUT_SIGNAL = 0.1  # the batch's error grows with 1 − π0 plus this
 
@@ -151,11 +152,7 @@ class Pooled(Estimator, Learner):
         lower, upper = jnp.minimum(lower, pi0), jnp.maximum(upper, pi0)
         details = PooledDetails(own[0], borrowed, posterior.shares @ (learned.pi0 == 1))
 
-        # An all-null data set may hide among strong ones, so q-values doubt what is borrowed
-        # until the data set's own values show some signal.
-        share, doubt, _ = cast(tuple[Array, Array, None], alone.step_up)
-        unproven = borrowed * (1 - ramp(posterior.signal, *_SURE_OF_SIGNAL))
-        step_up = StepUp(share + (pi0 - own[0]), doubt + (1 - doubt) * unproven)
+        step_up = _guarded(alone, pi0 - own[0], borrowed, posterior, n)
         return Fit(pi0, lower, upper, alone.flags, details, alone.null, step_up)
 
 
@@ -166,6 +163,17 @@ def _trust(posterior: Posterior, learned: Learned, n: Array) -> Float[Array, ""]
     # A posterior much wider than the noise is torn between shapes, and rests on the dictionary.
     decided = 1 / jnp.hypot(1, n * posterior.variance)
     return worthwhile * resolved * decided * posterior.alike
+
+
+def _guarded(alone: Fit, move: Array, borrowed: Array, posterior: Posterior, n: Array) -> StepUp:
+    """An all-null data set may hide among strong ones, so q-values doubt what is borrowed.
+
+    That lasts until its own values show some signal.
+    """
+    share, doubt, _ = cast(tuple[Array, Array, None], alone.step_up)
+    proven = ramp(posterior.signal, *_SURE_OF_SIGNAL)
+    move *= jnp.maximum(proven, ramp(n, *_DOUBT_SUFFICES))
+    return StepUp(share + move, doubt + (1 - doubt) * borrowed * (1 - proven))
 
 
 def _with_interval(

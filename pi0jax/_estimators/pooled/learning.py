@@ -1,36 +1,29 @@
-"""Learn from a panel of data sets: the dictionary's weights, and how far to trust the result."""
+"""Learn from a panel of data sets: their mixture, and how far to trust the result."""
 
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.base import Fit
 from pi0jax._estimators.pooled import dictionary
-from pi0jax._estimators.pooled.posterior import (
-    UNLIKE_THE_REST,
-    Posterior,
-    chance_if_unlike,
-    evidence,
-    tempering,
-)
+from pi0jax._estimators.pooled.mixture import fit_mixture
+from pi0jax._estimators.pooled.posterior import Posterior, evidence, tempering
 from pi0jax._kernels.bins import Bins
-from pi0jax._math.numerics import normal_multiplier, ramp
+from pi0jax._math.numerics import is_traced, normal_multiplier, ramp
 from pi0jax._summary.diagnosis import diagnose
 from pi0jax._summary.sample import Sample
 
-# The constants were chosen on the tuning families of benchmarks/pooling.py.
-_ROUNDS, _STEPS_PER_ROUND = 3, 9  # of EM. Stopping early smooths the weights
-_FIRST_WEIGHTS_COUNT_AS = 4  # data sets
-_INDEPENDENCE_COUNTS_AS = 200
-_FIRST_SHAPE_COUNTS_AS = 1000  # effects
+# Chosen on the families of benchmarks/pooling.py that are not held out.
 _FEW_DATA_SETS = (4, 16)  # from no pooling to full pooling
 _FEW_VALUES = (200, 1500)  # in all of them
 _MOST_IN_SUM, _MOST_IN_GRAINY_SUM = 20_000, 4000  # values
 _GRAINY = (0.5, 0.8)  # of the rise at which a flag is raised
+_GAP_VARIANCE, _GAP_SETTLES_AT = 1.5, 80_000  # times 1 / values; and values
 _LEAST_SIGNAL = 0.01  # a batch with less cannot tell by what factor its signal is off
 _LARGEST_SCALE = 1.5
 _SUM_VARIANCE, _WEIGHTS_VARIANCE = 2, 2  # times 1 / values, and posterior variance / data sets
@@ -102,64 +95,16 @@ class Learned(NamedTuple):
         return jnp.asarray(dictionary.first_shapes(cells), self.shapes.dtype)
 
     def __repr__(self) -> str:
-        if not isinstance(self.scale, jax.core.Tracer) and jnp.shape(self.scale) == ():
+        if (
+            isinstance(self.scale, np.ndarray | jax.Array)
+            and not is_traced(self)
+            and not self.scale.ndim
+        ):
             return (
                 f"Learned(from {self.data_sets:.0f} data sets: mean π0 "
                 f"{self.shares @ self.pi0:.3f}, no signal in {self.no_signal:.1%})"
             )
         return "Learned(...)"
-
-
-def _normalized(x: Array) -> Array:
-    return x / x.sum()
-
-
-def _reweighted(weights: Array, likelihood: Array, votes: Array, joint: Array) -> Array:
-    """Steps of EM. Unless `joint`, π0 and shape are independent, which few data sets pin down."""
-    start = _FIRST_WEIGHTS_COUNT_AS * dictionary.first_weights().astype(votes.dtype)
-    table, unlike = likelihood.reshape(len(votes), -1), chance_if_unlike(likelihood)
-
-    def step(_: int, weights: Array) -> Array:
-        weights = (1 - UNLIKE_THE_REST) * weights.ravel()
-        pull = votes / (table @ weights + unlike)
-        # At the highest precision, XLA for the CPU transposes the table in each step.
-        members = (weights * jnp.matmul(pull, table, precision="default")).reshape(start.shape)
-        counted = members + start
-        # Data sets without signal say nothing of the shape.
-        apart = jnp.outer(_normalized(counted.sum(1)), _normalized(counted[1:].sum(0)))
-        return _normalized(joint * members + _INDEPENDENCE_COUNTS_AS * apart)
-
-    return jax.lax.fori_loop(0, _STEPS_PER_ROUND, step, weights)
-
-
-def _reshaped(
-    shapes: Array, weights: Array, likelihood: Array, votes: Array, counts: Array, cells: Bins
-) -> Array:
-    """A step of EM for the shapes: each becomes the histogram of the effects that it explains."""
-    table, widths = likelihood.reshape(len(votes), -1), cells.widths[:, None].astype(votes.dtype)
-    pull = votes / (table @ weights.ravel() + chance_if_unlike(likelihood))
-    counts = counts * (pull * tempering(counts.sum(1)))[:, None]
-    explained = (counts.T @ table).reshape(len(cells), *weights.shape) * weights
-    nulls = dictionary.PI0[:, None].astype(votes.dtype) / dictionary.densities(shapes)
-    first = dictionary.first_shapes(cells).astype(votes.dtype) * widths
-    effects = (explained * (1 - nulls)).sum(1) + _FIRST_SHAPE_COUNTS_AS * first
-    return effects / effects.sum(0) / widths
-
-
-def _fitted(counts: Array, votes: Array, cells: Bins) -> tuple[Array, Array]:
-    """The dictionary's weights and shapes."""
-
-    def one_round(fit: tuple[Array, Array], last: Array) -> tuple[tuple[Array, Array], None]:
-        weights, shapes = fit
-        likelihood, fits = jax.vmap(partial(evidence, cells=cells, shapes=shapes))(counts)
-        weights = _reweighted(weights, likelihood, votes * fits, joint=last)
-        if cells == dictionary.CELLS:  # `Learned` holds shapes for no others
-            shapes = _reshaped(shapes, weights, likelihood, votes * fits, counts, cells)
-        return (weights, shapes), None
-
-    first = dictionary.first_weights(), dictionary.first_shapes(cells)
-    start = jnp.asarray(first[0], votes.dtype), jnp.asarray(first[1], votes.dtype)
-    return jax.lax.scan(one_round, start, jnp.arange(_ROUNDS) == _ROUNDS - 1)[0]
 
 
 def _auto_on_sum(total: Float[Array, " bins"], auto: Auto) -> Fit:
@@ -178,7 +123,7 @@ def _auto_on_sum(total: Float[Array, " bins"], auto: Auto) -> Fit:
 
 def _scale(signal: Array, reference: Array, values: Array) -> Array:
     """The factor that takes the mean of 1 − π0 to the reference, if they clearly differ."""
-    gap, noise = reference - signal, 1.5 * jnp.hypot(1 / values, 0.25 / _MOST_IN_SUM)
+    gap, noise = reference - signal, _GAP_VARIANCE * jnp.hypot(1 / values, 1 / _GAP_SETTLES_AT)
     gap *= 1 - noise / jnp.maximum(gap**2, noise)
     return jnp.clip(1 + gap / (signal + _LEAST_SIGNAL), 0, _LARGEST_SCALE)
 
@@ -186,7 +131,7 @@ def _scale(signal: Array, reference: Array, values: Array) -> Array:
 def learn(notes: Note, seated: Array, cells: Bins, auto: Auto) -> Learned:
     """`auto` must work from any bins."""
     n = notes.counts.sum(1)
-    weights, shapes = _fitted(notes.counts, seated * notes.smooth, cells)
+    weights, shapes = fit_mixture(notes.counts, seated * notes.smooth, cells)
     likelihood, fits = jax.vmap(partial(evidence, cells=cells, shapes=shapes))(notes.counts)
     votes = seated * notes.smooth * fits
     data_sets = votes.sum()
