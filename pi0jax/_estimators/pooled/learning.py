@@ -95,16 +95,14 @@ class Learned(NamedTuple):
         return jnp.asarray(dictionary.first_shapes(cells), self.shapes.dtype)
 
     def __repr__(self) -> str:
-        if (
-            isinstance(self.scale, np.ndarray | jax.Array)
-            and not is_traced(self)
-            and not self.scale.ndim
-        ):
-            return (
-                f"Learned(from {self.data_sets:.0f} data sets: mean π0 "
-                f"{self.shares @ self.pi0:.3f}, no signal in {self.no_signal:.1%})"
-            )
-        return "Learned(...)"
+        if not isinstance(self.scale, np.ndarray | jax.Array) or is_traced(self) or self.scale.ndim:
+            return "Learned(...)"
+        if self.data_sets == 0:
+            return "Learned(nothing: every data set was empty, invalid or flagged)"
+        return (
+            f"Learned(from {self.data_sets:.0f} data sets: mean π0 "
+            f"{self.shares @ self.pi0:.3f}, no signal in {self.no_signal:.1%})"
+        )
 
 
 def _auto_on_sum(total: Float[Array, " bins"], auto: Auto) -> Fit:
