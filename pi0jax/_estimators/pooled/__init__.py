@@ -29,6 +29,8 @@ _BARRING = Flag.TRUNCATED | Flag.DISCRETE | Flag.U_SHAPED | Flag.SPIKE_AT_ONE | 
 _HANDED_OVER = (2 * dictionary.SHARPEST_AT, 8 * dictionary.SHARPEST_AT)  # values
 # Logs of Bayes factors. By Markov's inequality, under 1% of all-null data sets reach the first.
 _SURE_OF_SIGNAL = (5, 9)
+_DOUBT_SUFFICES = (10, 20)  # values. Even full doubt lets the share fall by 1 / n at each rank
+_MAY_BE_UNLIKE = (0.03, 0.15)  # chances, from the posterior interval to that of `auto`
 _ERROR_WITHOUT_SIGNAL = 0.1  # the batch's error grows with 1 − π0 plus this
 
 
@@ -135,23 +137,43 @@ class Pooled(Estimator, Learner):
         if (learned := self.learned) is None:
             raise ValueError("pooled cannot see the batch here; pass the result of pi0jax.pool")
         alone, n = self._auto(sample, level), jnp.maximum(sample.n, 1)
-        likelihood, fits = evidence(sample.counts(self._cells), self._cells)
+        cells = self._cells
+        likelihood, fits = evidence(sample.counts(cells), cells, learned.shapes_on(cells))
         posterior = Posterior.of(likelihood, learned.weights)
-        borrowed = learned.trust * (1 - ramp(n, 0, learned.useful_below))
-        borrowed *= 1 - ramp(jnp.log(n), *np.log(_HANDED_OVER).tolist())
-        borrowed *= _smoothness(sample) * fits * posterior.alike
+        borrowed = _smoothness(sample) * fits * _trust(posterior, learned, n)
 
         own = [jnp.clip(x, 0, 1) for x in (alone.pi0, alone.lower, alone.upper)]
         pooled = _with_interval(posterior, learned, normal_multiplier(level))
-        pi0, lower, upper = (a + borrowed * (b - a) for a, b in zip(own, pooled, strict=True))
+        # An interval must also allow for what is merely plausible.
+        narrowed = borrowed * (1 - ramp(1 - posterior.alike, *_MAY_BE_UNLIKE))
+        inflated = diagnose(sample).flags & int(Flag.INFLATED) != 0
+        moves = borrowed, narrowed, narrowed * (self.exact_null | ~inflated)
+        pi0, lower, upper = (a + t * (b - a) for a, b, t in zip(own, pooled, moves, strict=True))
+        lower, upper = jnp.minimum(lower, pi0), jnp.maximum(upper, pi0)
         details = PooledDetails(own[0], borrowed, posterior.shares @ (learned.pi0 == 1))
 
-        # An all-null data set may hide among strong ones, so q-values doubt what is borrowed
-        # until the data set's own values show some signal.
-        share, doubt, _ = cast(tuple[Array, Array, None], alone.step_up)
-        unproven = borrowed * (1 - ramp(posterior.signal, *_SURE_OF_SIGNAL))
-        step_up = StepUp(share + (pi0 - own[0]), doubt + (1 - doubt) * unproven)
+        step_up = _guarded(alone, pi0 - own[0], borrowed, posterior, n)
         return Fit(pi0, lower, upper, alone.flags, details, alone.null, step_up)
+
+
+def _trust(posterior: Posterior, learned: Learned, n: Array) -> Float[Array, ""]:
+    """From 0 to 1, how far to move from `auto` to the posterior mean."""
+    worthwhile = learned.trust * (1 - ramp(n, 0, learned.useful_below))
+    resolved = 1 - ramp(jnp.log(n), *np.log(_HANDED_OVER).tolist())
+    # A posterior much wider than the noise is torn between shapes, and rests on the dictionary.
+    decided = 1 / jnp.hypot(1, n * posterior.variance)
+    return worthwhile * resolved * decided * posterior.alike
+
+
+def _guarded(alone: Fit, move: Array, borrowed: Array, posterior: Posterior, n: Array) -> StepUp:
+    """An all-null data set may hide among strong ones, so q-values doubt what is borrowed.
+
+    That lasts until its own values show some signal.
+    """
+    share, doubt, _ = cast(tuple[Array, Array, None], alone.step_up)
+    proven = ramp(posterior.signal, *_SURE_OF_SIGNAL)
+    move *= jnp.maximum(proven, ramp(n, *_DOUBT_SUFFICES))
+    return StepUp(share + move, doubt + (1 - doubt) * borrowed * (1 - proven))
 
 
 def _with_interval(
@@ -164,6 +186,7 @@ def _with_interval(
     reach = z * (_ERROR_WITHOUT_SIGNAL + 1 - pi0) / (_ERROR_WITHOUT_SIGNAL + usual)
     down = jnp.maximum(posterior.signal_quantile(1 - tail) - signal, 0)
     up = jnp.maximum(signal - posterior.signal_quantile(tail), 0)
-    lower = pi0 - safe_sqrt(down**2 + (reach * learned.below) ** 2)
-    upper = pi0 + safe_sqrt(up**2 + (reach * learned.above) ** 2)
+    correction = (learned.scale - 1) * signal  # which may be right for the batch and wrong here
+    lower = pi0 - safe_sqrt(down**2 + (reach * learned.below) ** 2 + correction**2)
+    upper = pi0 + safe_sqrt(up**2 + (reach * learned.above) ** 2 + correction**2)
     return pi0, lower, upper
