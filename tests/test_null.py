@@ -180,3 +180,35 @@ def test_jit_agrees_and_the_gradient_matches_finite_differences(rng, scale):
 def test_bad_nulls_are_refused_by_cause(rng, options, message):
     with pytest.raises(ValueError, match=message):
         pi0jax.qvalues(rng.random(300), **options)
+
+
+def test_every_verb_with_a_method_takes_the_null(rng):
+    z, _ = scores(rng, 6000, mean=0.2, sd=1.3)
+    for null in ("empirical", NormalNull(0.2, 1.3)):
+        fit, options = fitted(z, null=null), {"scale": "z", "null": null}
+        total = sum(pi0jax.summarize(piece, **options) for piece in np.split(z, 3))
+        both = pi0jax.compare(z, ["auto", "storey"], **options)
+        wider = pi0jax.block_bootstrap(z, np.arange(6000) // 200, resamples=30, **options)
+        for other in (pi0jax.estimate_summary(total), both["auto"], wider):
+            assert_allclose([other.pi0, *other.null[:2]], [fit.pi0, *fit.null[:2]], 1e-9)
+        assert wider.lower <= fit.lower < 0.9 < fit.upper <= wider.upper < fit.upper + 0.1
+        assert_allclose(both["storey"].pi0, fitted(z, "storey", null=null).pi0)
+    with pytest.raises(ValueError, match="different nulls"):
+        total + pi0jax.summarize(z, scale="z")
+    with pytest.raises(ValueError, match="need the values again"):
+        pi0jax.summarize(z, "storey", scale="z", null="empirical")
+
+
+def test_counts_of_p_values_give_the_width(rng):
+    p = special.erfc(abs(scores(rng, 50_000, 0.95, sd=1.2)[0]) / 2**0.5)
+    fit = pi0jax.estimate_counts(np.histogram(p, 200, (0, 1))[0], null="empirical")
+    assert_allclose([fit.null.sd, fit.pi0], [1.2, 0.95], atol=0.04)
+
+
+def test_replication_is_judged_under_each_studys_null(rng):
+    real = np.arange(5000) < 500
+    z = rng.normal(size=(2, 5000)) + 4 * np.stack([real, np.roll(real, 500)])
+    p = special.erfc(abs(z * [[1], [1.5]]) / 2**0.5)
+    assert pi0jax.replicate(p).pi1[0, 1] > 0.2
+    for null in ("empirical", NormalNull(sd=[1, 1.5])):
+        assert pi0jax.replicate(p, null=null).pi1[0, 1] < 0.12

@@ -12,7 +12,8 @@ from jax.scipy.special import rel_entr
 from jaxtyping import Array, Float
 
 from pi0jax._api.counts import count_based, estimate_summary, summarize
-from pi0jax._api.estimate import checked_level, estimate_rows
+from pi0jax._api.estimate import checked_level, estimate_rows, is_default
+from pi0jax._api.nulls import NullOption, is_empirical, standardized
 from pi0jax._api.pooling import taught_by_rows
 from pi0jax._api.result import Estimate
 from pi0jax._engine import dispatch
@@ -114,7 +115,8 @@ def _resampled(blocks: Summary, resamples: int, seed: int) -> Summary:
         parts.append(np.stack([np.bincount(row, minlength=count) for row in picks]) @ counters)
     # Drawing a block twice makes ties, and dropping one may open a gap. Neither is in the data.
     totals = profile.with_ties_of(np.concatenate(parts).astype(np.int64), counters.sum(0))
-    return Summary(totals, np.full(resamples, np.max(blocks.largest)), blocks.extra_bins)
+    largest = np.full(resamples, np.max(blocks.largest))
+    return Summary(totals, largest, blocks.extra_bins, null=blocks.null)
 
 
 def _blocks_of(rows: Rows, row: int, blocks: Any) -> Any:
@@ -136,6 +138,7 @@ def block_bootstrap(
     groups: Labels | None = None,
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
+    null: NullOption = None,
     level: float = 0.95,
     resamples: int = 500,
     seed: int = 0,
@@ -154,7 +157,10 @@ def block_bootstrap(
     resamples = whole_number("resamples", resamples, 20, _MOST_RESAMPLES)
     if is_traced(rows.arrays):
         raise TypeError("block_bootstrap does not run under jit, vmap or grad")
-    fit = estimate_rows(rows, method, level, on_invalid)
+    fit = estimate_rows(rows, method, level, on_invalid, null=null)
+    if null is not None and not (is_empirical(null) and is_default(method)):
+        rows, null = standardized(rows, fit.null, raising=False), None  # the null is not resampled
+    on: dict[str, Any] = {"scale": rows.scale.name, "alternative": alternative, "null": null}
     estimator = taught_by_rows(estimator, rows, on_invalid)  # resamples are no batch to learn from
     lower, upper = np.array(fit.lower).ravel(), np.array(fit.upper).ravel()
     blocks = aligned(blocks, p, "blocks")
@@ -163,9 +169,7 @@ def block_bootstrap(
             continue
         row = entry if rows.result_order is None else rows.result_order[entry]
         own = _blocks_of(rows, row, blocks)
-        summary = summarize(
-            rows.row(row), estimator, groups=own, scale=scale, alternative=alternative
-        )
+        summary = summarize(rows.row(row), estimator, groups=own, **on)
         summary = jax.tree.map(operator.itemgetter(summary.n > 0), summary)
         count = len(summary.largest)
         if count < _FEWEST_BLOCKS:

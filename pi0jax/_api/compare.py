@@ -1,12 +1,14 @@
 """Several methods on the same data, from one pass."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import equinox as eqx
 import numpy as np
 
-from pi0jax._api.estimate import as_estimate, estimation
+from pi0jax._api.estimate import as_estimate, estimation, fit_of_null, is_default, under
+from pi0jax._api.nulls import NullOption, declared, is_empirical, standardized
 from pi0jax._api.result import Estimate
 from pi0jax._api.text_table import format_table
 from pi0jax._engine import dispatch
@@ -76,6 +78,7 @@ def compare(
     groups: Labels | None = None,
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
+    null: NullOption = None,
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
     differentiable: bool | Soft = False,
@@ -86,7 +89,17 @@ def compare(
     """
     members, rows = by_name(methods), as_rows(p, axis, dim, groups, scale, alternative)
     rule = Several(tuple(estimation(member, level, differentiable) for member in members.values()))
-    answers, n, status = dispatch.run(rule, rows, should_raise(on_invalid))
-    outcomes = (Outcome(answer, n, answer.flags | status) for answer in answers)
-    pairs = zip(outcomes, members, strict=True)
-    return Comparison(tuple(as_estimate(outcome, name, level, rows) for outcome, name in pairs))
+    raising = should_raise(on_invalid)
+    fitted = fit_of_null(rows, level, raising, differentiable) if is_empirical(null) else None
+    known = fitted.null if fitted else null and declared(null, rows)  # type: ignore[arg-type]
+    answers, n, status = dispatch.run(
+        rule, standardized(rows, known, raising) if known else rows, raising
+    )
+    fits = []
+    for answer, (name, member) in zip(answers, members.items(), strict=True):
+        fit = as_estimate(Outcome(answer, n, answer.flags | status), name, level, rows)
+        if fitted and is_default(member):
+            fits.append(replace(fitted, method=name))
+        else:
+            fits.append(under(known, fit, fitted) if known else fit)
+    return Comparison(tuple(fits))

@@ -1,11 +1,21 @@
 """Estimate π0 from counts: the user's own, or summaries that add up."""
 
 from collections.abc import Hashable
+from numbers import Real
+from typing import Literal
 
 import jax
 import numpy as np
 
-from pi0jax._api.estimate import as_estimate, estimation
+from pi0jax._api.estimate import as_estimate, estimation, is_default, null_estimation, under
+from pi0jax._api.nulls import (
+    NormalNull,
+    NullOption,
+    as_scores,
+    declared,
+    is_empirical,
+    standardized,
+)
 from pi0jax._api.result import Estimate
 from pi0jax._engine import dispatch
 from pi0jax._engine.plan import Plan, from_counts, from_summary
@@ -17,10 +27,12 @@ from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array, working_dtype
 from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.rows import Dense
+from pi0jax._inputs.squashed import SCORE_BINS
 from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
 from pi0jax._kernels.bins import Bins
 from pi0jax._kernels.profile import PROFILE_BINS
-from pi0jax._math.numerics import is_traced
+from pi0jax._math.numerics import is_traced, namespace
+from pi0jax._nulls.declared import Null
 from pi0jax._summary.sample import bins_not_held
 from pi0jax._summary.soft import Soft
 from pi0jax._summary.summary import Summary
@@ -35,12 +47,20 @@ def count_based(method: Method) -> Estimator:
     return estimator
 
 
+def _check_one_pass(method: Method, null: NullOption) -> None:
+    if not (is_empirical(null) and is_default(method)):
+        raise ValueError(
+            "this method and null need the values again once they are counted; use `estimate`"
+        )
+
+
 def estimate_counts(
     counts: DataSets,
     method: Method = "auto",
     *,
     axis: int = -1,
     dim: Hashable | None = None,
+    null: Literal["empirical"] | None = None,
     level: float = 0.95,
     on_invalid: OnInvalid = "raise",
     differentiable: bool | Soft = False,
@@ -48,7 +68,8 @@ def estimate_counts(
     """Estimate π0 from counts in equal-width bins on [0, 1], which run along `axis`.
 
     Each edge that the method uses must be an edge of those bins. Counts of chunks add up. A
-    negative or non-finite count is invalid. The other arguments are those of `estimate`.
+    negative or non-finite count is invalid. An empirical null takes the p-values to be two-sided,
+    and goes with the default method. The other arguments are those of `estimate`.
     """
     raising = should_raise(on_invalid)
     if frames.is_xarray(counts) or dim is not None:
@@ -71,6 +92,9 @@ def estimate_counts(
     xp = array.__array_namespace__()
     array = xp.moveaxis(xp.asarray(array, dtype), rows.axis, -1)
     rule = estimation(estimator, level, differentiable, from_values=False)
+    if null is not None:
+        _check_one_pass(method, null)
+        rule = null_estimation(False, level, differentiable, rows.length)
     plan = Plan.of(rule)._replace(binnings=(bins,))
     outcome = dispatch.run_counted(from_counts, plan, [array])
     if raising and not is_traced(outcome):
@@ -107,6 +131,7 @@ def summarize(
     groups: Labels | None = None,
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
+    null: NullOption = None,
     on_invalid: OnInvalid = "raise",
 ) -> Summary:
     """Read `p` once, and keep only what a count-based `method` needs.
@@ -119,19 +144,36 @@ def summarize(
     1000
     """
     rows = as_rows(p, axis, dim, groups, scale, alternative)
-    extra_bins = count_based(method).needs.extra_bins
-    counters, largest = dispatch.summarize(rows, extra_bins, should_raise(on_invalid))
-    return Summary(counters, largest, extra_bins, rows.labels, rows.axes)
+    extra_bins, raising = count_based(method).needs.extra_bins, should_raise(on_invalid)
+    counted, kind = rows, None
+    if is_empirical(null):
+        _check_one_pass(method, null)
+        extra_bins, counted = (SCORE_BINS,), as_scores(rows)
+        kind = "signed" if scale == "z" else "unsigned"
+    elif isinstance(null, NormalNull | Null):
+        if not all(isinstance(x, Real) for x in null[:2]):
+            raise ValueError("a summary takes one null for all data sets, given by two numbers")
+        counted = standardized(rows, declared(null, rows), raising)
+        kind = float(null.mean), float(null.sd)  # type: ignore[arg-type, assignment]
+    counters, largest = dispatch.summarize(counted, extra_bins, raising)
+    return Summary(counters, largest, extra_bins, rows.labels, rows.axes, kind)  # type: ignore[arg-type]
 
 
 def estimate_summary(summary: Summary, method: Method = "auto", *, level: float = 0.95) -> Estimate:
-    """Estimate π0 from the result of `summarize`, or from a sum of such results."""
+    """Estimate π0 from the result of `summarize`, or from a sum of such results, under its null."""
     if not isinstance(summary, Summary):
         raise TypeError(f"expected the result of `summarize`, got {type(summary).__name__}")
     rule = estimation(count_based(method), level)
+    if isinstance(summary.null, str):
+        _check_one_pass(method, "empirical")
+        rule = null_estimation(summary.null == "signed", level)
     for needed in rule.needs.all_bins:
         if not any(bins.refines(needed) for bins in (PROFILE_BINS, *summary.extra_bins)):
             raise bins_not_held(needed)
     plan = Plan.of(rule, summary.extra_bins)
     outcome = dispatch.run_counted(from_summary, plan, [summary.counters, summary.largest])
-    return as_estimate(outcome, method, level, summary)
+    fit = as_estimate(outcome, method, level, summary)
+    if not isinstance(summary.null, tuple):
+        return fit
+    mean, sd, zero = (namespace(fit.pi0).full_like(fit.pi0, x) for x in (*summary.null, 0))
+    return under(Null(mean, sd, mean_se=zero, sd_se=zero), fit)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 import jax
+import numpy as np
 
 from pi0jax._api.nulls import NullOption, as_scores, declared, is_empirical, standardized
 from pi0jax._api.result import Estimate
@@ -20,6 +21,7 @@ from pi0jax._flags import Flag
 from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.rows import Rows
 from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
+from pi0jax._nulls.declared import Null
 from pi0jax._summary.soft import Soft
 from pi0jax._summary.summary import Summary
 
@@ -66,6 +68,31 @@ def null_estimation(
     return EstimationOfNull.at(checked_level(level), soft)
 
 
+def fit_of_null(
+    rows: Rows, level: float, raising: bool, differentiable: bool | Soft = False
+) -> Estimate:
+    """An empirical null for each data set, with the default's π0 under it."""
+    rule = null_estimation(rows.scale.name == "z", level, differentiable)
+    return as_estimate(dispatch.run(rule, as_scores(rows), raising), "auto", level, rows)
+
+
+def under(null: Null, fit: Estimate, fitted: Estimate | None = None) -> Estimate:
+    """An estimate from standardized values, with their null. `fitted` is where that came from."""
+    unclear = 0 if fitted is None else fitted.flags & int(Flag.NULL_UNCLEAR)
+    return replace(fit, null=null._replace(reach=fit.null.reach), flags=fit.flags | unclear)
+
+
+def p_values_under(null: NullOption, rows: Rows) -> list[np.ndarray]:
+    """For each of the NumPy arrays of the rows, the p-values that the null gives."""
+    known = fit_of_null(rows, 0.95, True).null if is_empirical(null) else declared(null, rows)  # type: ignore[arg-type]
+    rows = standardized(rows, known, raising=True)
+    return [rows.scale.to_p(values) for values in rows.arrays]
+
+
+def is_default(method: Method) -> bool:
+    return isinstance(as_estimator(method), Auto)
+
+
 def estimate_rows(
     rows: Rows,
     method: Method,
@@ -77,17 +104,12 @@ def estimate_rows(
     rule, raising = estimation(method, level, differentiable), should_raise(on_invalid)
     if null is None:
         return as_estimate(dispatch.run(rule, rows, raising), method, level, rows)
-    if is_empirical(null):
-        of_null = null_estimation(rows.scale.name == "z", level, differentiable)
-        fitted = as_estimate(dispatch.run(of_null, as_scores(rows), raising), method, level, rows)
-        if isinstance(as_estimator(method), Auto):
-            return fitted
-        known, unclear = fitted.null, fitted.flags & int(Flag.NULL_UNCLEAR)
-    else:
-        known, unclear = declared(null, rows), 0  # type: ignore[arg-type, assignment]
+    fitted = fit_of_null(rows, level, raising, differentiable) if is_empirical(null) else None
+    if fitted is not None and is_default(method):
+        return fitted
+    known = declared(null, rows) if fitted is None else fitted.null  # type: ignore[arg-type]
     outcome = dispatch.run(rule, standardized(rows, known, raising), raising)
-    fit = as_estimate(outcome, method, level, rows)
-    return replace(fit, null=known._replace(reach=fit.null.reach), flags=fit.flags | unclear)
+    return under(known, as_estimate(outcome, method, level, rows), fitted)
 
 
 def estimate(

@@ -80,6 +80,8 @@ def pool(
             'pass "pooled", or a Pooled that has not learned yet'
         )
     if isinstance(p, Summary):
+        if isinstance(p.null, str):
+            raise ValueError("a summary for an empirical null holds no p-values to learn from")
         return cast("Pooled", _taught(method, (p.counters, p.largest), p.extra_bins))
     rows = as_rows(p, axis, dim, groups, scale, alternative)
     return cast("Pooled", taught_by_rows(method, rows, on_invalid))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pi0jax._api.counts import summarize
-from pi0jax._api.estimate import estimate
+from pi0jax._api.estimate import estimate, p_values_under
+from pi0jax._api.nulls import NullOption
 from pi0jax._api.pooling import taught_by_summaries
 from pi0jax._api.rates import qvalues
 from pi0jax._api.text_table import format_table
@@ -16,6 +17,7 @@ from pi0jax._estimators.names import Method
 from pi0jax._flags import Flag
 from pi0jax._inputs import frames
 from pi0jax._inputs.arrays import as_array
+from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.groups import label_array
 from pi0jax._math.numerics import is_traced
 from pi0jax._math.options import check_option
@@ -250,6 +252,7 @@ def replicate(
     method: Method = "auto",
     *,
     lookup: Mapping[Hashable, Any] | None = None,
+    null: NullOption = None,
     fdr: float = 0.05,
     level: float = 0.95,
 ) -> Replication:
@@ -267,13 +270,18 @@ def replicate(
         lookup: a dict of studies to look the discoveries up in, instead of `studies`. For eQTLs,
             `studies` has each lead pair's permutation p-value, and this every pair's nominal one.
             A name that is in both is one study, and is not looked up in itself.
+        null: as for `estimate`. Each study has its own, which is fitted to all its p-values.
         fdr: a discovery has a q-value of at most this.
     """
     check_fdr(fdr)
     numbering = _Numbering()
 
     def numbered(given: Any, may_add: bool) -> dict[Hashable, Numbered]:
-        return {name: numbering.numbered(name, s, may_add) for name, s in _by_name(given).items()}
+        found = {name: numbering.numbered(name, s, may_add) for name, s in _by_name(given).items()}
+        if null is None:
+            return found
+        columns = p_values_under(null, as_rows({name: study.p for name, study in found.items()}))
+        return {name: found[name]._replace(p=p) for name, p in zip(found, columns, strict=True)}
 
     first = numbered(studies, may_add=True)
     second = None if lookup is None else numbered(lookup, may_add=False)

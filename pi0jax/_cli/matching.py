@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from pi0jax._api.nulls import NullOption
 from pi0jax._api.replicate import Numbered
 from pi0jax._cli.console import remark
 from pi0jax._cli.files import FileRun
-from pi0jax._cli.gathering import Gathered, gather, rows_of_data_sets
+from pi0jax._cli.gathering import Gathered, rows_of_data_sets
+from pi0jax._cli.whole import gather_under
 from pi0jax._files.columns import find_column
 from pi0jax._files.labels import Labels
 from pi0jax._files.opening import open_table
@@ -39,10 +41,12 @@ def _glance(run: FileRun, name: str) -> _Glance:
     return _Glance()
 
 
-def _read(run: FileRun, names: Sequence[str], request: Request, known: Labels) -> Studies:
+def _read(
+    run: FileRun, names: Sequence[str], request: Request, known: Labels, null: NullOption
+) -> Studies:
     def with_known_ids(study: Study) -> Gathered:
         study.ids = known
-        return gather(study)
+        return gather_under(null, study)
 
     return {
         run.label(study, label): Numbered(whole.ids[rows], whole.p[column][rows])
@@ -53,7 +57,11 @@ def _read(run: FileRun, names: Sequence[str], request: Request, known: Labels) -
 
 
 def read_studies(
-    run: FileRun, files: Sequence[str], lookup: Sequence[str], lookup_column: str | None
+    run: FileRun,
+    files: Sequence[str],
+    lookup: Sequence[str],
+    lookup_column: str | None,
+    null: NullOption,
 ) -> tuple[Studies, Studies | None, Labels]:
     """The studies that discover, any others that are only looked in, and the ids of the former."""
     run.keep_pipes()
@@ -69,7 +77,7 @@ def read_studies(
     elif not lookup and lookup_column is not None:
         second = first
     elif not lookup:
-        return _read(run, first, request, known), None, known
+        return _read(run, first, request, known, null), None, known
 
     # The two kinds of file have different columns. A condition holds where its column is.
     in_first, in_second = (
@@ -77,10 +85,14 @@ def read_studies(
     )
     where = tuple(c for c in request.where if c in in_first or c not in in_second)
     lead_pairs = any(name in per_pair for name in second)
-    studies = _read(run, first, replace(request, where=where, lead_pairs=lead_pairs), known)
+    studies = _read(run, first, replace(request, where=where, lead_pairs=lead_pairs), known, null)
 
     known.closed = True  # a table of all pairs has far more ids than could be kept
     columns = () if lead_pairs and per_gene else request.columns
     columns = columns if lookup_column is None else (lookup_column,)
     where = tuple(c for c in request.where if c in in_second)
-    return studies, _read(run, second, replace(request, columns=columns, where=where), known), known
+    return (
+        studies,
+        _read(run, second, replace(request, columns=columns, where=where), known, null),
+        known,
+    )

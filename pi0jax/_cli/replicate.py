@@ -44,6 +44,7 @@ def command(
     ] = None,
     fdr: options.Fdr = 0.05,
     method: options.MethodName = "auto",
+    null: options.NullText = None,
     level: options.Level = 0.95,
     form: options.FormatOption = None,
     output: options.Output = None,
@@ -60,8 +61,10 @@ def command(
     from pi0jax._cli.fitting import checked_settings
     from pi0jax._cli.matching import read_studies
     from pi0jax._cli.records import check_text_output, write_records
+    from pi0jax._cli.whole import checked_null
 
-    estimator = checked_settings(method, level).estimator
+    settings = checked_settings(method, level)
+    estimator, under = settings.estimator, checked_null(null, settings)
     check_fdr(fdr)
     if request.together and lookup:
         raise ValueError("--together would join the files of --lookup with the others")
@@ -69,7 +72,7 @@ def command(
         for target in (output, plot):
             check_output(target, run.sources)
         check_text_output(output)
-        studies, targets, known = read_studies(run, files, lookup or [], lookup_column)
+        studies, targets, known = read_studies(run, files, lookup or [], lookup_column, under)
         result = replicate_numbered(
             studies, targets, lambda number: known.texts()[number], estimator, fdr, level
         )

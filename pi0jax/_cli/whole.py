@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pi0jax
-from pi0jax._api.nulls import NullOption, standardized
+from pi0jax._api.estimate import p_values_under
+from pi0jax._api.nulls import NullOption
 from pi0jax._cli.fitting import (
     Settings,
     among_all_tests,
@@ -114,7 +115,5 @@ def gather_under(null: NullOption, study: Study) -> Gathered:
         return whole.gathered
     groups, columns = whole.gathered.groups, []
     for values, on in map(whole.tests, range(len(study.columns))):
-        fit = pi0jax.estimate(values, groups=groups, null=null, **on)
-        rows = standardized(as_rows(values, groups=groups, **on), fit.null, raising=False)
-        columns.append(rows.scale.to_p(rows.arrays[0]))
+        columns += p_values_under(null, as_rows(values, groups=groups, **on))
     return whole.gathered._replace(p=columns)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -27,6 +27,10 @@ class Summary(eqx.Module):
     extra_bins: tuple[Bins, ...] = eqx.field(static=True)
     labels: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
     axes: Any = eqx.field(static=True, default=None)  # as in `Estimate`
+    # The mean and sd of a known null, or whether the scores for an empirical one have signs.
+    null: tuple[float, float] | Literal["signed", "unsigned"] | None = eqx.field(
+        static=True, default=None
+    )
 
     @property
     def n(self) -> Int[Array, " *rows"]:
@@ -37,6 +41,8 @@ class Summary(eqx.Module):
         """The summary of both chunks together. Labelled data sets are matched by label."""
         if not isinstance(other, Summary):
             return NotImplemented
+        if self.null != other.null:
+            raise ValueError("cannot add summaries that were made for different nulls")
         if self.extra_bins != other.extra_bins:
             raise ValueError("cannot add summaries that were made for different methods")
         if (self.labels is None) != (other.labels is None):
