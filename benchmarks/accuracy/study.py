@@ -10,7 +10,7 @@ from benchmarks.harness import ROOT, table
 from pi0jax import plot, simulate
 
 PEERS = ["smoother", "lfdr_mean", "bootstrap", "convex", "storey", "celisse_robin", "hist"]
-METHODS = list(pi0jax.METHODS)
+METHODS = [name for name in pi0jax.METHODS if name != "pooled"]  # replicates are no real batch
 GROUPS = {"suite": SUITE, "held out": HELD_OUT, "global null": NULL, "correlated": CORRELATED}
 VALUES_PER_CELL = 4_000_000
 REPLICATES = 2000
