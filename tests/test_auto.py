@@ -184,6 +184,7 @@ def test_the_upper_bound_holds_where_it_is_tightest(rng, n, pi0):
     assert (bound <= np.minimum(dkw, 1) + 1e-12)[~truncated].all()
 
 
+@pytest.mark.slow
 def test_the_block_bootstrap_restores_coverage():
     model = simulate.BlockCorrelated(simulate.NormalShift(theta=0.8, mu=3), size=50, rho=0.8)
     p = np.asarray(model.sample(jax.random.key(0), (100, 5000)))

@@ -11,9 +11,14 @@ import pi0jax
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = ("covariates", "densities", "gradients", "pooling", "recipes", "sweeps")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def _case(page):
+    return pytest.param(page, id=page.name, marks=pytest.mark.slow if page.stem in SLOW else ())
+
+
+@pytest.mark.parametrize("page", [_case(page) for page in PAGES])
 def test_the_examples_run_and_the_links_lead_somewhere(page, run, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     text, names = page.read_text("utf-8"), {"__name__": "example"}

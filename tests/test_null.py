@@ -54,6 +54,7 @@ def test_the_null_its_errors_and_the_fdr_are_right(rng, theta, mean, sd, upward)
     assert 0.14 < rate < (0.22 if theta < 1 else 0.28)
 
 
+@pytest.mark.slow
 def test_values_without_a_sign_give_the_width(rng):
     z, _ = scores(rng, 20_000, sd=1.3)
     p = special.erfc(abs(z) / 2**0.5)
@@ -79,6 +80,7 @@ def test_a_known_null_is_the_same_as_standardizing(rng):
     assert_allclose([q["a"], q["b"]], pi0jax.qvalues(p, "storey"), 1e-8)
 
 
+@pytest.mark.slow
 def test_a_named_method_runs_under_the_fitted_null(rng):
     z, _ = scores(rng, 5000, mean=0.3, sd=1.4)
     fit = fitted(z, "storey")
@@ -92,6 +94,7 @@ def test_a_named_method_runs_under_the_fitted_null(rng):
     assert_allclose(fitted(z, "storey", groups=groups).pi0[1], fitted(z[1::2], "storey").pi0)
 
 
+@pytest.mark.slow
 def test_it_combines_with_covariates(rng):
     x = rng.random(10_000)
     z, null = scores(rng, 10_000, 1 - 0.4 * x**3, sd=1.4)
@@ -182,6 +185,7 @@ def test_bad_nulls_are_refused_by_cause(rng, options, message):
         pi0jax.qvalues(rng.random(300), **options)
 
 
+@pytest.mark.slow
 def test_every_verb_with_a_method_takes_the_null(rng):
     z, _ = scores(rng, 6000, mean=0.2, sd=1.3)
     for null in ("empirical", NormalNull(0.2, 1.3)):

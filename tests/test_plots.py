@@ -60,6 +60,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(run, tmp_path, rng)
     assert [a["src"][:15] for _, a in tags if "src" in a] == ["data:image/png;"] * 3
 
 
+@pytest.mark.slow
 def test_the_threshold_drawn_separates_the_discoveries(rng):
     kind = rng.choice(["a$", "b"], 4000)
     p = rng.random(4000) ** np.where((kind == "b") & (rng.random(4000) < 0.4), 9, 1)

@@ -40,6 +40,7 @@ def test_every_entry_of_the_dictionary_is_a_density_that_falls_to_its_pi0():
     assert np.median(above) < 1e-3
 
 
+@pytest.mark.slow
 def test_it_comes_near_the_bayes_rule_that_knows_the_batch(rng):
     p, _, truth = batch(rng, 1000, 30)
     shares, edges = np.linspace(0.4, 1, 200), np.linspace(0, 1, 201) ** 3

@@ -54,6 +54,7 @@ def folder(request, tmp_path):
     return tmp_path / "out"
 
 
+@pytest.mark.slow
 def test_more_replicates_give_what_one_run_would(tmp_path):
     options = AS_VERSION_1 | {"models": grid(PAPER["1a"], mu=[1, 2]), "fdr": [0.1]}
     for replicates in (20, 20, 777, 3000):

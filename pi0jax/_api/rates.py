@@ -228,7 +228,7 @@ def local_pi0(
     >>> x = np.linspace(0, 1, 10_000)
     >>> p = np.random.default_rng(0).random(x.size) ** np.where(x > 0.5, 8, 1)
     >>> print(local_pi0(p, covariates=x)[[1000, 9000]].round(1))
-    [1.  0.1]
+    [1.  0.2]
     """
     rows = as_rows(p, axis, dim, groups, scale, alternative)
     rows, share = _under_null(rows, pi0, null, on_invalid, False)

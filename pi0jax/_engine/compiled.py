@@ -85,7 +85,7 @@ def _options(platform: str, small: bool) -> dict[str, Any]:
 
 def _jitted(function: Program, static: Static, options: dict[str, Any]) -> Any:
     def traced(*arrays: jax.Array) -> Any:
-        with stable_numerics():
+        with stable_numerics(on_cpu=bool(options)):  # only a CPU has options
             return function(*static.filled(arrays))
 
     traced.__name__ = function.__name__

@@ -15,10 +15,13 @@ AnyArray = Any
 
 
 @contextmanager
-def stable_numerics() -> Iterator[None]:
-    """Trace under fixed rules. A GPU's default matrix product keeps only three digits."""
+def stable_numerics(on_cpu: bool = False) -> Iterator[None]:
+    """Trace under fixed rules.
+
+    A GPU's default matrix product keeps only three digits. A CPU's keeps all, and is faster.
+    """
     with (
-        jax.default_matmul_precision("highest"),
+        jax.default_matmul_precision("default" if on_cpu else "highest"),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
     ):

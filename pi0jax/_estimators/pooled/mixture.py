@@ -11,7 +11,6 @@ from pi0jax._estimators.pooled.posterior import (
     UNLIKE_THE_REST,
     chance_if_unlike,
     evidence,
-    quick_product,
     tempering,
 )
 from pi0jax._kernels.bins import Bins
@@ -34,8 +33,8 @@ def _reweighted(weights: Array, likelihood: Array, votes: Array, joint: Array) -
 
     def step(_: int, weights: Array) -> Array:
         weights = (1 - UNLIKE_THE_REST) * weights.ravel()
-        pull = votes / (quick_product(table, weights) + unlike)
-        members = (weights * quick_product(pull, table)).reshape(start.shape)
+        pull = votes / (table @ weights + unlike)
+        members = (weights * (pull @ table)).reshape(start.shape)
         counted = members + start
         # Data sets without signal say nothing of the shape.
         apart = jnp.outer(_normalized(counted.sum(1)), _normalized(counted[1:].sum(0)))
@@ -49,7 +48,7 @@ def _reshaped(
 ) -> Array:
     """A step of EM for the shapes: each becomes the histogram of the effects that it explains."""
     table, widths = likelihood.reshape(len(votes), -1), cells.widths[:, None].astype(votes.dtype)
-    pull = votes / (quick_product(table, weights.ravel()) + chance_if_unlike(likelihood))
+    pull = votes / (table @ weights.ravel() + chance_if_unlike(likelihood))
     counts = counts * (pull * tempering(counts.sum(1)))[:, None]
     explained = (counts.T @ table).reshape(len(cells), *weights.shape) * weights
     nulls = dictionary.PI0[:, None].astype(votes.dtype) / dictionary.densities(shapes)

@@ -51,15 +51,10 @@ def evidence(
     return Evidence(likelihood.reshape(table.shape[1:]), 1 - misfit)
 
 
-def quick_product(a: Array, b: Array) -> Array:
-    """`a @ b` where one is a vector. At the highest precision, a CPU takes five times as long."""
-    return jnp.matmul(a, b, precision="default")
-
-
 def chance_if_unlike(likelihood: Float[Array, "*sets pi0s shapes"]) -> Float[Array, " *sets"]:
     """The chance of being unlike the rest and giving these counts, on the likelihood's scale."""
     weights = (UNLIKE_THE_REST * dictionary.first_weights()).astype(likelihood.dtype)
-    return quick_product(jax.lax.collapse(likelihood, -2), jnp.ravel(weights))
+    return jax.lax.collapse(likelihood, -2) @ jnp.ravel(weights)
 
 
 class Posterior(NamedTuple):
