@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from pi0jax._api.nulls import NullOption
-from pi0jax._api.rates import Share, qvalues
+from pi0jax._api.rates import qvalues
+from pi0jax._api.shares import Share
 from pi0jax._engine import dispatch
 from pi0jax._engine.validation import OnInvalid
 from pi0jax._inputs.convert import as_rows

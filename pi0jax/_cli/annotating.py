@@ -112,7 +112,8 @@ def _block_columns(
     else:
         q = qvalues(pi0=share, **covariates)
     # A local FDR needs the range that the listed p-values have, which only a fit tells.
-    lfdr = pi0jax.local_fdr(tests.values, (n_tests and fit) or share, **options | covariates)
+    of_listed: Any = fit if n_tests else share
+    lfdr = pi0jax.local_fdr(tests.values, of_listed, **options | covariates)
     columns = {"q": 10**q, "lfdr": lfdr, "log10_q": q} if tests.on else {"q": q, "lfdr": lfdr}
     outcome = _outcome(p, columns["q"], groups, fit, rule)
     if covariates:

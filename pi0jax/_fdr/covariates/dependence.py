@@ -15,7 +15,8 @@ from jaxtyping import Array, Float
 from pi0jax._fdr.covariates.layout import Axis, Layout
 from pi0jax._fdr.p_bins import P_BINS
 
-# In standard errors. Over all ranges, chance passes the first once in 200, the second in 50,000.
+# In standard errors. Over some 50 ranges, chance passes the first at most once in 40 covariates,
+# which are then only left out, and the second once in 25,000.
 SUSPECT, CLEAR = 3.3, 4.8
 
 _SMALL, _MIDDLE, _LARGEST = (0, 1 / 8), (1 / 4, 1 / 2), (7 / 8, 1)
