@@ -68,6 +68,7 @@ def qvalues(
     Returns:
         q-values in the form of `p`, with NaN where it is missing.
 
+    >>> import numpy as np
     >>> print(qvalues([0.01, 0.04, np.nan, 0.03], pi0=1))
     [0.03 0.04  nan 0.04]
     """
@@ -147,6 +148,7 @@ def local_pi0(
     `pi0` sets the overall level, which is the result wherever the covariates tell nothing. The
     result has the form of `p`. The other arguments are those of `qvalues`.
 
+    >>> import numpy as np
     >>> x = np.linspace(0, 1, 10_000)
     >>> p = np.random.default_rng(0).random(x.size) ** np.where(x > 0.5, 8, 1)
     >>> print(local_pi0(p, covariates=x)[[1000, 9000]].round(1))

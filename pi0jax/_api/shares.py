@@ -17,9 +17,7 @@ from pi0jax._estimators.names import Method, as_estimator
 from pi0jax._fdr.null_share import NullShare
 from pi0jax._inputs.labels import in_order_of, per_data_set
 from pi0jax._inputs.rows import Rows
-from pi0jax._inputs.types import (
-    PerDataSet,
-)
+from pi0jax._inputs.types import PerDataSet
 from pi0jax._math.numerics import AnyArray, is_traced, namespace
 from pi0jax._nulls.declared import Null
 from pi0jax._summary.learner import Learner
