@@ -22,9 +22,22 @@ def test_rows_are_ranked_and_put_back(rng, shape, dtype):
     with np.errstate(invalid="ignore"):
         table = awkward(rng, shape).astype(dtype)
         ranked, order = host_sort.ranked(table)
-    np.testing.assert_array_equal(ranked, np.sort(table))
+    width = max((~np.isnan(table)).sum(1).max(), 1)
+    np.testing.assert_array_equal(ranked, np.sort(table)[:, :width])
     np.testing.assert_array_equal(np.sort(order).ravel(), np.arange(table.size))
     np.testing.assert_array_equal(host_sort.unranked(ranked, order), table)
+
+
+@pytest.mark.parametrize("pick", [np.minimum, np.maximum, np.fmin])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (9000, 3), (41, 1001), (2, 2 * host_sort.SPAN + 7)], ids=str
+)
+def test_running_extremes_are_numpys(rng, shape, pick):
+    table = rng.normal(size=shape).cumsum(1)
+    table[0, -shape[1] // 3 :] = np.nan
+    expected = pick.accumulate(table[:, ::-1], axis=1)
+    host_sort.accumulate(pick, table[:, ::-1])
+    np.testing.assert_array_equal(table[:, ::-1], expected)
 
 
 @pytest.mark.parametrize("cores", [2, 3, 8])

@@ -16,7 +16,10 @@ def _is_ranked(table: np.ndarray) -> bool:
 
 
 def ranked(values: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """Each row in rising order with NaN last, and what `unranked` needs to undo that."""
+    """Each row in rising order with NaN last, and what `unranked` needs to undo that.
+
+    NumPy rows may come back shorter, without some of their NaN.
+    """
     if isinstance(values, np.ndarray):
         # Result tables often come sorted by p.
         return (values.copy(), None) if _is_ranked(values) else host_sort.ranked(values)
@@ -83,11 +86,11 @@ def raised_at_first(values: AnyArray, start: AnyArray, slope: AnyArray) -> AnyAr
 def least_from_here_on(values: AnyArray, *, signed: bool = False) -> AnyArray:
     """The running minimum from the end of each row. NaN must be last, and a sign be declared."""
     if isinstance(values, np.ndarray) and signed:
-        return np.fmin.accumulate(values[:, ::-1], axis=1)[:, ::-1]
+        host_sort.accumulate(np.fmin, values[:, ::-1])
+        return values
     if isinstance(values, np.ndarray):
         # As integers, such numbers keep their order and NaN is the largest.
-        backwards = values.view(f"u{values.itemsize}")[:, ::-1]
-        np.minimum.accumulate(backwards, axis=1, out=backwards)
+        host_sort.accumulate(np.minimum, values.view(f"u{values.itemsize}")[:, ::-1])
         return values
     missing = jnp.isnan(values)
     least = jax.lax.cummin(jnp.where(missing, jnp.inf, values), values.ndim - 1, reverse=True)
@@ -97,7 +100,8 @@ def least_from_here_on(values: AnyArray, *, signed: bool = False) -> AnyArray:
 def greatest_so_far(values: AnyArray) -> AnyArray:
     """The running maximum along each row. NaN must be last."""
     if isinstance(values, np.ndarray):
-        return np.maximum.accumulate(values, axis=1, out=values)
+        host_sort.accumulate(np.maximum, values)
+        return values
     return jnp.where(jnp.isnan(values), jnp.nan, jax.lax.cummax(values, values.ndim - 1))
 
 

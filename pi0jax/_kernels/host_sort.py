@@ -1,9 +1,10 @@
-"""Sort NumPy rows, on all cores if they are long.
+"""Sort and scan NumPy rows, on all cores if they are long.
 
 An order comes from sorting keys that carry their position, which is several times faster than an
 argsort. The keys are sorted as normal floats, for which more CPUs have vector instructions.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -14,10 +15,13 @@ from numpy.typing import DTypeLike
 from pi0jax._kernels.threads import core_count, for_each
 from pi0jax._math.numerics import AnyArray
 
-SPAN = 2**17  # values that stay in the cache
+SPAN = 2**18  # values that stay in the cache, yet are worth handing the interpreter's lock over
 _FEW = 2**12  # values, for which building keys costs more than it saves
+_FEW_TO_SCAN = 2**14
 _WORTH_THREADS = 2**20
 _LEAST_NORMAL = np.uint64(2**52)
+_MISSING = np.float64(1.5)  # stands for NaN in a key
+_MISSING_KEY = _MISSING.view(np.uint64) + _LEAST_NORMAL
 _FIRST_POSITIONS = np.arange(SPAN, dtype=np.uint64) + _LEAST_NORMAL
 
 
@@ -84,23 +88,37 @@ def in_group_order(codes: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarr
     return keys.view(np.int64), bounds
 
 
+def _filled_width(keys: np.ndarray) -> int:
+    """How many columns of sorted keys some row has a value in; at least 1."""
+
+    def is_empty(column: int) -> bool:
+        return keys[:, column].min() >= _MISSING_KEY
+
+    width = keys.shape[1]
+    return bisect_left(range(width), True, 1, key=is_empty) if is_empty(width - 1) else width
+
+
 def ranked(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of p-values in rising order with NaN last, and the flat position that each came from."""
+    """Rows of p-values in rising order with NaN last, and the flat position that each came from.
+
+    The rows, but not the positions, are cut where all of them hold only NaN.
+    """
     if table.size <= _FEW and len(table) == 1 and not np.isnan(table.max(initial=0)):
         order = table.argsort()  # NaN would take it off its vectorised path
         return table.take(order), order
     flat, position = table.reshape(-1), np.uint64(2 ** (table.size - 1).bit_length() - 1)
 
     def leading_digits(span: slice, out: np.ndarray) -> None:
-        np.fmin(flat[span], 1.5, out.view(np.float64))
+        np.fmin(flat[span], _MISSING, out.view(np.float64))
         out &= np.uint64(2**62 - 1) & ~position
 
     keys = _sorted_keys(leading_digits, table.shape)
-    result = np.empty(table.shape, table.dtype)
+    result = np.empty((len(table), _filled_width(keys)), table.dtype)
 
     def fetch(span: slice) -> None:
         keys[:, span] &= position
-        order, values = keys[:, span].view(np.int64), result[:, span]
+        values = result[:, span]
+        order = keys[:, span].view(np.int64)[:, : values.shape[1]]
         flat.take(order, out=values, mode="wrap")
         # The position displaced the last digits, so values that differ only there may be swapped.
         for row in np.flatnonzero((values[:, 1:] < values[:, :-1]).any(1)):
@@ -109,17 +127,46 @@ def ranked(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     cuts = [0]
     if len(table) == 1:  # cut only where the leading digits change
-        cuts = keys[0].searchsorted(keys[0, ::SPAN] & ~position).tolist()
+        cuts = keys[0].searchsorted(keys[0, : result.size : SPAN] & ~position).tolist()
     for_each(fetch, [slice(*ends) for ends in pairwise([*cuts, None])])
     return result, keys.view(np.int64)
 
 
 def unranked(results: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Put each result back at the position that `ranked` gave."""
-    restored = np.empty(results.size, results.dtype)
+    """Put each result back at the position that `ranked` gave, and NaN where it cut the rows."""
+    restored = np.empty(order.size, results.dtype)
+    if results.size < order.size:
+        in_spans(lambda span: restored[span].fill(np.nan), order.size)
 
     def put(span: slice) -> None:
-        restored[order.reshape(-1)[span]] = results.reshape(-1)[span]
+        restored[order[..., span]] = results[..., span]
 
-    in_spans(put, results.size)
-    return restored.reshape(results.shape)
+    in_spans(put, results.shape[-1])
+    return restored.reshape(order.shape)
+
+
+def _accumulate_by_pairs(pick: np.ufunc, table: np.ndarray) -> None:
+    if table.size <= _FEW_TO_SCAN or table.shape[1] < 4:
+        pick.accumulate(table, axis=1, out=table)
+        return
+    firsts, seconds = table[:, ::2], table[:, 1::2]
+    pairs = pick(firsts[:, : seconds.shape[1]], seconds)
+    _accumulate_by_pairs(pick, pairs)
+    seconds[...], later = pairs, firsts[:, 1:]
+    pick(later, pairs[:, : later.shape[1]], out=later)
+
+
+def accumulate(pick: np.ufunc, table: np.ndarray) -> None:
+    """The running minimum or maximum along each row, in place.
+
+    NumPy's own takes twice as long as halving the rows does, and holds the interpreter's lock.
+    """
+    length = table.shape[1]
+    in_spans(lambda span: _accumulate_by_pairs(pick, table[:, span]), length)
+    if length > SPAN:
+        carried, rest = pick.accumulate(table[:, SPAN - 1 :: SPAN], axis=1), table[:, SPAN:]
+
+        def carry(span: slice) -> None:
+            pick(rest[:, span], carried[:, span.start // SPAN, None], out=rest[:, span])
+
+        in_spans(carry, length - SPAN)
