@@ -20,6 +20,18 @@ def test_any_length_agrees_with_a_batch_whatever_the_buffer_held_before(rng, dty
         assert batch.n == n
 
 
+@pytest.mark.parametrize("method", ["mean", "grenander"])
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, "p"), (np.float64, "z")])
+def test_so_does_a_method_that_reads_the_values(rng, method, dtype, scale):
+    for n in (256, 100, 0):
+        p = mixture(rng, n).astype(dtype)
+        p[::7] = np.nan
+        given = p.copy()
+        batch = entry(pi0jax.estimate([p, p], method, scale=scale), 0)
+        assert_same(pi0jax.estimate(p, method, scale=scale), batch, 1e-5)
+        np.testing.assert_array_equal(p, given)
+
+
 def test_a_result_outlives_later_calls_and_keeps_its_batch_shape(rng):
     p = mixture(rng, (2, 1, 1, 500))
     first, second = (pi0jax.estimate(x, "storey").pi0 for x in p)

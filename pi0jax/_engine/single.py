@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._engine import internals
+from pi0jax._engine.chunks import padded_width
 from pi0jax._engine.compiled import Program, Static, program
 from pi0jax._engine.contexts import host_device, on_host, refuse_after_fork
 from pi0jax._engine.plan import Outcome, Plan, from_summary
@@ -25,9 +26,11 @@ from pi0jax._kernels.counting import as_words, count_window
 from pi0jax._kernels.lanes import SEGMENT
 from pi0jax._summary.learner import sees_batch
 from pi0jax._summary.rule import Rule
+from pi0jax._summary.sample import Needs
 
 _STEP = 16 * SEGMENT
 _LONGEST = 128 * _STEP
+_LONGEST_READ = 2**16  # by a rule that needs the values, and so a program for each padded length
 _MOST_NUMBERS = 64  # the number of values and the plan's floats, as float64 after the values
 _FLOAT = "a float from the buffer"
 _ROWS = 2  # the products of a lone row round differently from those of a small batch
@@ -49,7 +52,7 @@ def _window(thread: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.nd
     return window, as_words(window), window[_LONGEST:].view(np.float64)
 
 
-def _run(blank: Plan, scale: Scale, words: jax.Array) -> _Packed:
+def _run(blank: Plan, scale: Scale, width: int, words: jax.Array) -> _Packed:
     numbers = jax.lax.bitcast_convert_type(words[_LONGEST:].reshape(-1, 2), jnp.float64)
     length = numbers[0].astype(jnp.int32)
     places = itertools.count(1)
@@ -61,7 +64,10 @@ def _run(blank: Plan, scale: Scale, words: jax.Array) -> _Packed:
 
     steps = -(-length // _STEP)
     counters, largest = count_window(words, table_at, steps, _ROWS, plan.binnings, scale.to_p)
-    outcome = jax.vmap(partial(from_summary, plan))(counters.astype(int), largest)
+    values = None
+    if width:
+        values = words[:width].view(largest.dtype)[:, 0]
+    outcome = jax.vmap(partial(from_summary, plan, values=values))(counters.astype(int), largest)
     leaves, structure = jax.tree.flatten(jax.tree.map(lambda x: x[0], outcome))
     record = np.dtype([("", leaf.dtype, leaf.shape) for leaf in leaves])
     content = jnp.concatenate([leaf.ravel().view(jnp.uint8) for leaf in leaves])
@@ -69,17 +75,41 @@ def _run(blank: Plan, scale: Scale, words: jax.Array) -> _Packed:
 
 
 @lru_cache(maxsize=32)
-def _prepared(rule: Static, scale: Scale, dtype: np.dtype) -> tuple[Program, np.ndarray] | None:
+def _prepared(
+    rule: Static, scale: Scale, dtype: np.dtype, width: int
+) -> tuple[Program, np.ndarray] | None:
     """The program, which may be called anywhere, and the floats that it takes."""
     plan = Plan.of(rule.filled([]))
     floats = Static.split(plan)[1]
-    if plan.needs.values or sees_batch(plan.rule) or len(floats) >= _MOST_NUMBERS:
+    if sees_batch(plan.rule) or len(floats) >= _MOST_NUMBERS:
         return None
     blank = jax.tree.map(lambda x: _FLOAT if isinstance(x, np.ndarray) else x, plan)
-    arguments = Static.split((blank, scale, _window(threading.get_ident(), dtype)[1]))
+    arguments = Static.split((blank, scale, width, _window(threading.get_ident(), dtype)[1]))
     with on_host():
         run = program(_run, *arguments, internals.inline_device() or host_device(), small=True)
     return run, np.array([0, *floats], np.float64)
+
+
+_latest: tuple[Any, ...] = (None,)
+
+
+def _looked_at(rule: Rule) -> tuple[Static | None, Needs]:
+    """The rule, unless it holds arrays, and its needs. A loop passes the same one every time."""
+    global _latest
+    if (latest := _latest)[0] is not rule:
+        static, arrays = Static.split(rule)
+        if arrays:
+            return None, Needs()
+        _latest = latest = rule, static, rule.needs
+    return latest[1:]
+
+
+def _unpacked(packed: _Packed, shape: tuple[int, ...]) -> Outcome:
+    structure, dtype = packed.layout
+    record = np.frombuffer(bytearray(np.asarray(packed.content).data), dtype).reshape(shape)
+    return structure.unflatten(
+        [record[name].copy() for name in dtype.names] if shape else record[()]
+    )
 
 
 def run(rule: Rule, rows: Rows) -> Outcome | None:
@@ -87,15 +117,20 @@ def run(rule: Rule, rows: Rows) -> Outcome | None:
     if len(rows) != 1 or rows.size > _LONGEST or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
         return None
     refuse_after_fork()
-    static, arrays = Static.split(rule)
-    if arrays or not (prepared := _prepared(static, rows.scale, rows.dtype)):
+    static, needs = _looked_at(rule)
+    values, scale, width = rows.row(0), rows.scale, 0
+    if static is None or (needs.values and len(values) > _LONGEST_READ):
+        return None
+    if needs.values:
+        values, scale = scale.to_p(np.asarray(values, rows.dtype)), Scale()
+        width = padded_width(len(values), 0)
+    if not (prepared := _prepared(static, scale, rows.dtype, width)):
         return None
     execute, floats = prepared
     window, words, numbers = _window(threading.get_ident(), rows.dtype)
-    values = rows.row(0)
     window[: len(values)], numbers[: len(floats)], numbers[0] = values, floats, len(values)
-    packed = execute(words)
-    structure, dtype = packed.layout
-    record = np.frombuffer(bytearray(np.asarray(packed.content).data), dtype).reshape(rows.shape)
-    fields = (record[name].copy() for name in dtype.names) if rows.shape else record[()]
-    return structure.unflatten(fields)
+    if needs.values:
+        window[len(values) : width] = np.nan
+    if needs.sorted:
+        window[: len(values)].sort()
+    return _unpacked(execute(words), rows.shape)
