@@ -119,9 +119,10 @@ def model_average(
     misfit = yys - ys * mean_y - free_c * covariation + (c - free_c) ** 2 * spread
     pi0s = mean_y - c * mean_x
 
-    score = _at_strength(log_weight, strength) - misfit / 2
+    # Without the barriers, a CPU computes all of the above again for each sum.
+    score = jax.lax.optimization_barrier(_at_strength(log_weight, strength) - misfit / 2)
     weights = jnp.exp(score - jax.lax.stop_gradient(score.max()))
-    weights *= jnp.sqrt(belief * c_variance * per_one)
+    weights = jax.lax.optimization_barrier(weights * jnp.sqrt(belief * c_variance * per_one))
     weights /= weights.sum()
     pi0 = weights @ pi0s
     within = weights @ (per_one + mean_x**2 * c_variance)
