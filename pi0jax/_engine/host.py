@@ -117,7 +117,9 @@ def extent(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         least = np.minimum.reduceat(values, starts)
         if not np.isnan(least).any():
             return first + filled, least, np.maximum.reduceat(values, starts), lengths[filled]
-        present = np.add.reduceat(values == values, starts, dtype=np.int64)
+        present = np.diff(
+            np.flatnonzero(values == values).searchsorted(np.append(starts, values.size))
+        )
         return (
             first + filled,
             np.fmin.reduceat(values, starts),

@@ -1,6 +1,7 @@
 """Labelled containers: frames and series of any library that narwhals knows, and xarray."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -106,12 +107,9 @@ def frame_columns(native: Any) -> dict[Hashable, np.ndarray]:
     """The columns that are not text, by name. Text is taken to identify the rows."""
     import narwhals as nw
 
-    def is_text(column: Any) -> bool:
-        return column.dtype in (nw.String, nw.Categorical, nw.Enum)
-
     columns = {}
     for column in _wrap(native).iter_columns():
-        if not is_text(column):
+        if not isinstance(column.dtype, nw.String | nw.Categorical | nw.Enum):
             columns[column.name] = _values(column)
         elif _mostly_numbers(column.drop_nulls().head(100).to_list()):
             raise TypeError(f"column {column.name!r} holds numbers as text; convert or drop it")
@@ -158,11 +156,10 @@ def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
             return frame.implementation.to_native_namespace().concat(both, axis=1)[native.columns]
         named: Any = dict(zip(names, columns, strict=True))
         new = nw.from_dict(named, backend=frame.implementation)
-        gaps = dict(zip(frame.columns, frame.null_count().row(0), strict=True))
         new = new.with_columns(
             _new_series(frame[name], values)
             for name, values in zip(names, columns, strict=True)
-            if gaps[name]
+            if np.isnan(values.min(initial=0)) and frame[name].null_count()
         )
         if len(names) < len(frame.columns):
             new = nw.concat([frame.drop(names), new], how="horizontal").select(frame.columns)
@@ -197,12 +194,20 @@ def record_restorer(records: np.ndarray, names: Sequence[Hashable]) -> Restore:
     return restore
 
 
+def unchanged(values: Any) -> Any:
+    return values
+
+
 def restorer(native: Any) -> Restore:
     """A function that gives an array the labels of a series, masked array or xarray."""
+    if type(native) is np.ndarray:
+        return unchanged
     if isinstance(native, np.ma.MaskedArray):
         return lambda values: np.ma.array(values, mask=np.ma.getmaskarray(native).copy())
     if is_xarray(native):
         return lambda values: native.copy(deep=False, data=values)
     if not is_series(native):
-        return lambda values: values
+        return unchanged
+    if _comes_from(native, {"pandas"}):  # many times quicker than through narwhals
+        return partial(type(native), index=native.index, name=native.name, copy=False)
     return lambda values: _new_series(_wrap(native), values).to_native()

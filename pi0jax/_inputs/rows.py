@@ -21,6 +21,7 @@ _BLOCK_ROWS = 2048
 _LEAST_WORTH_A_THREAD = 2**17  # values
 _STRIDED_ROWS = 1024
 _SHORTEST_PADDED = 256
+_LONGEST_JOINED = 512  # longer rows are quicker to copy one by one
 
 Axes = tuple[tuple[Hashable, tuple[Hashable, ...]], ...]
 
@@ -73,9 +74,9 @@ class Rows(abc.ABC):
         return any(isinstance(array, jax.Array) for array in self.arrays)
 
     @property
+    @abc.abstractmethod
     def size(self) -> int:
         """How many values there are in all, missing ones included."""
-        return sum(array.size for array in self.arrays)
 
     @property
     @abc.abstractmethod
@@ -104,9 +105,15 @@ class Rows(abc.ABC):
 
     def padded(self, chosen: np.ndarray, width: int) -> np.ndarray:
         """A copy of the chosen rows, filled up with NaN."""
-        table = aligned_empty((len(chosen), width), self.dtype)
-        for target, row in zip(table, chosen.tolist(), strict=True):
-            values = self.row(row)
+        table, rows = (
+            aligned_empty((len(chosen), width), self.dtype),
+            map(self.row, chosen.tolist()),
+        )
+        if 0 < width <= _LONGEST_JOINED and len(chosen):
+            table.fill(np.nan)
+            table[np.arange(width) < self.lengths[chosen, None]] = np.concatenate(list(rows))
+            return table
+        for target, values in zip(table, rows, strict=True):
             target[: len(values)], target[len(values) :] = values, np.nan
         return table
 
@@ -180,6 +187,10 @@ class Dense(Rows):
     def lengths(self) -> np.ndarray:
         return np.full(len(self), self.length)
 
+    @property
+    def size(self) -> int:
+        return self.arrays[0].size
+
     def blocks(self, start: int, stop: int) -> Iterator[Block]:
         table = self._table
         if table.flags.c_contiguous and table.dtype == self.dtype:
@@ -239,6 +250,10 @@ class Uneven(Rows):
     @cached_property
     def lengths(self) -> np.ndarray:
         return np.diff(self.bounds)
+
+    @property
+    def size(self) -> int:
+        return int(self.bounds[-1])
 
     @abc.abstractmethod
     def _read(self, begin: int, end: int) -> np.ndarray:
