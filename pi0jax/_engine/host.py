@@ -21,6 +21,7 @@ from pi0jax._engine.contexts import run_all
 from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._engine.segments import count_runs
 from pi0jax._engine.validation import raise_if_invalid
+from pi0jax._inputs.buffers import LARGE_WINDOW, WINDOW
 from pi0jax._inputs.rows import Block, Rows
 from pi0jax._kernels.bins import Binning
 from pi0jax._kernels.host_sort import sort_rows
@@ -38,15 +39,18 @@ def summaries(
 
     def count(block: Block) -> tuple[int, np.ndarray, np.ndarray]:
         runs = block()
-        return runs.first_row, *count_runs(runs.values, runs.lengths, extra_bins, rows.scale)
+        return runs.first_row, *count_runs(
+            runs.values, runs.lengths, window, extra_bins, rows.scale
+        )
 
+    window = LARGE_WINDOW if rows.size >= 2 * LARGE_WINDOW and rows.in_place else WINDOW
     width = counter_count(extra_bins)
     batch = max(_COUNTERS_PER_BATCH // width, 1)
     for start in range(0, max(len(rows), 1), batch):
         stop = min(start + batch, len(rows))
         counters = np.zeros((stop - start, width), np.int64)
         largest = np.zeros(stop - start, rows.dtype)
-        blocks = rows.blocks(start, stop)
+        blocks = rows.blocks(start, stop, window)
         for first, counted, peak in run_all(partial(count, block) for block in blocks):
             span = slice(first - start, first - start + len(peak))
             counters[span] += counted

@@ -5,6 +5,7 @@ So one buffer goes in, and the bytes of one record come out.
 """
 
 import itertools
+import math
 import threading
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -28,8 +29,8 @@ from pi0jax._summary.learner import sees_batch
 from pi0jax._summary.rule import Rule
 from pi0jax._summary.sample import Needs
 
-_STEP = 16 * SEGMENT
-_LONGEST = 128 * _STEP
+_SEGMENTS = (128, 16)  # at most so many steps, of so many each
+_LONGEST = math.prod(_SEGMENTS) * SEGMENT
 _LONGEST_READ = 2**16  # by a rule that needs the values, and so a program for each padded length
 _MOST_NUMBERS = 64  # the number of values and the plan's floats, as float64 after the values
 _FLOAT = "a float from the buffer"
@@ -58,12 +59,9 @@ def _run(blank: Plan, scale: Scale, width: int, words: jax.Array) -> _Packed:
     places = itertools.count(1)
     plan = jax.tree.map(lambda x: numbers[next(places)] if x == _FLOAT else x, blank)
 
-    def table_at(step: jax.Array) -> jax.Array:
-        starts = step * _STEP + np.arange(0, _STEP, SEGMENT, dtype=np.int32)
-        return jnp.stack([starts, jnp.clip(length - starts, 0, SEGMENT), 0 * starts])
-
-    steps = -(-length // _STEP)
-    counters, largest = count_window(words, table_at, steps, _ROWS, plan.binnings, scale.to_p)
+    runs = jnp.zeros((3, _ROWS), jnp.int32).at[1, 0].set(length)
+    owners, used = jnp.zeros(_SEGMENTS, jnp.int32), -(-length // SEGMENT)
+    counters, largest = count_window(scale.to_p, plan.binnings, words, runs, owners, used)
     values = None
     if width:
         values = words[:width].view(largest.dtype)[:, 0]

@@ -6,10 +6,13 @@ import numpy as np
 
 _ALIGNMENT = 64  # bytes; XLA copies a NumPy buffer that does not start on such a boundary
 
-WINDOW = 2**20
-"""The counting kernel is compiled for this many values, and told which of them to count."""
+WINDOW, LARGE_WINDOW = 2**20, 2**22
+"""The counting kernel is compiled for this many values, and told which of them to count.
 
-BLOCK_VALUES = WINDOW - 512  # leaves room to align the start, and for the last segment
+The large one spares calls, where the values are many and need no copying.
+"""
+
+MARGIN = 512  # of a window: room to align the start of a block, and for its last segment
 
 
 def _address(array: np.ndarray) -> int:
@@ -26,7 +29,7 @@ def empty_block(length: int, dtype: np.dtype) -> np.ndarray:
     return aligned_empty((WINDOW,), dtype)[:length]
 
 
-def window_around(block: np.ndarray, overrun: int) -> tuple[np.ndarray, int]:
+def window_around(block: np.ndarray, length: int, overrun: int) -> tuple[np.ndarray, int]:
     """An aligned window that holds the block and `overrun` more values, and the block's offset.
 
     It is a view of the array that the block was cut from, if that reaches far enough.
@@ -34,10 +37,10 @@ def window_around(block: np.ndarray, overrun: int) -> tuple[np.ndarray, int]:
     whole, size = block.base, block.itemsize
     if isinstance(whole, np.ndarray) and whole.flags.forc and block.flags.c_contiguous:
         base, first = _address(whole), _address(block)
-        start = min(first, base + whole.nbytes - WINDOW * size) // _ALIGNMENT * _ALIGNMENT
+        start = min(first, base + whole.nbytes - length * size) // _ALIGNMENT * _ALIGNMENT
         offset, misplaced = divmod(first - start, size)
-        if start >= base and not misplaced and offset + len(block) + overrun <= WINDOW:
-            return np.ndarray(WINDOW, block.dtype, whole.ravel("K"), start - base), offset
-    window = empty_block(WINDOW, block.dtype)
+        if start >= base and not misplaced and offset + len(block) + overrun <= length:
+            return np.ndarray(length, block.dtype, whole.ravel("K"), start - base), offset
+    window = aligned_empty((length,), block.dtype)
     window[: len(block)] = block
     return window, 0

@@ -103,6 +103,11 @@ class Grouped(Uneven):
         self.labels = tuple(distinct[row] for row in rows)
         self.result_order = np.array(rows, np.intp)
 
+    @property
+    def in_place(self) -> bool:
+        values = np.asarray(self.arrays[0])
+        return self.order is None and values.flags.c_contiguous and values.dtype == self.dtype
+
     def span(self, begin: int, end: int) -> slice | np.ndarray:
         """Where the input has these values of the groups end to end."""
         return slice(begin, end) if self.order is None else self.order[begin:end]

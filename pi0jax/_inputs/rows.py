@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._inputs.arrays import as_traceable, working_dtype
-from pi0jax._inputs.buffers import BLOCK_VALUES, aligned_empty, empty_block
+from pi0jax._inputs.buffers import MARGIN, WINDOW, aligned_empty, empty_block
 from pi0jax._inputs.scales import Scale
 from pi0jax._kernels.threads import thread_count
 
@@ -83,9 +83,14 @@ class Rows(abc.ABC):
     def lengths(self) -> np.ndarray:
         """The length of each row, missing values included."""
 
+    @property
+    def in_place(self) -> bool:
+        """Whether blocks are views of the input."""
+        return False
+
     @abc.abstractmethod
-    def blocks(self, start: int, stop: int) -> Iterator[Block]:
-        """Blocks of at most `BLOCK_VALUES` that hold rows `start` to `stop − 1`."""
+    def blocks(self, start: int, stop: int, window: int = WINDOW) -> Iterator[Block]:
+        """Rows `start` to `stop − 1`, in blocks that fit a window. Copies need the usual one."""
 
     @abc.abstractmethod
     def row(self, row: int) -> np.ndarray:
@@ -143,22 +148,24 @@ class Rows(abc.ABC):
         index = tuple(map(int, np.unravel_index(entry, self.shape)))
         return index[0] if len(index) == 1 else index or None
 
+    def _cut(
+        self, bounds: np.ndarray, start: int, window: int, read: Callable[[int, int], np.ndarray]
+    ) -> Iterator[Block]:
+        """Cut rows that lie end to end, row `start + i` from `bounds[i]`, into blocks."""
 
-def _cut(bounds: np.ndarray, start: int, read: Callable[[int, int], np.ndarray]) -> Iterator[Block]:
-    """Cut rows that lie end to end, row `start + i` from `bounds[i]`, into blocks."""
+        def runs(begin: int, end: int) -> Runs:
+            first, last = bounds.searchsorted(begin, "right") - 1, bounds.searchsorted(end)
+            inside = np.maximum(np.minimum(bounds[first : last + 1], end), begin)
+            return Runs(start + int(first), inside[1:] - inside[:-1], read(begin, end))
 
-    def runs(begin: int, end: int) -> Runs:
-        first, last = bounds.searchsorted(begin, "right") - 1, bounds.searchsorted(end)
-        inside = np.maximum(np.minimum(bounds[first : last + 1], end), begin)
-        return Runs(start + int(first), inside[1:] - inside[:-1], read(begin, end))
-
-    size = min(
-        max(int(bounds[-1] - bounds[0]) // thread_count() + 1, _LEAST_WORTH_A_THREAD), BLOCK_VALUES
-    )
-    marks = [*bounds[:-1:_BLOCK_ROWS].tolist(), int(bounds[-1])]
-    for begin, end in itertools.pairwise(marks):
-        cuts = [*range(begin, end, size), end]
-        yield from (partial(runs, *span) for span in itertools.pairwise(cuts))
+        marks = {*bounds[:-1:_BLOCK_ROWS].tolist(), int(bounds[-1])}
+        if self.in_place and self.size > window:  # a block at either end of an array is copied
+            marks |= {x for x in (MARGIN, self.size - MARGIN) if bounds[0] < x < bounds[-1]}
+        share = int(bounds[-1] - bounds[0]) // thread_count() + 1
+        size = min(max(share, _LEAST_WORTH_A_THREAD), window - MARGIN)
+        for begin, end in itertools.pairwise(sorted(marks)):
+            cuts = [*range(begin, end, size), end]
+            yield from (partial(runs, *span) for span in itertools.pairwise(cuts))
 
 
 class Dense(Rows):
@@ -191,16 +198,19 @@ class Dense(Rows):
     def size(self) -> int:
         return self.arrays[0].size
 
-    def blocks(self, start: int, stop: int) -> Iterator[Block]:
-        table = self._table
-        if table.flags.c_contiguous and table.dtype == self.dtype:
-            flat, bounds = table.reshape(-1), np.arange(start, stop + 1) * self.length
-            yield from _cut(bounds, start, lambda begin, end: flat[begin:end])
+    @property
+    def in_place(self) -> bool:
+        return self._table.flags.c_contiguous and self._table.dtype == self.dtype
+
+    def blocks(self, start: int, stop: int, window: int = WINDOW) -> Iterator[Block]:
+        if self.in_place:
+            flat, bounds = self._table.reshape(-1), np.arange(start, stop + 1) * self.length
+            yield from self._cut(bounds, start, window, lambda begin, end: flat[begin:end])
             return
-        height = max(_STRIDED_ROWS, BLOCK_VALUES // max(self.length, 1))
+        height = max(_STRIDED_ROWS, (window - MARGIN) // max(self.length, 1))
         for top in range(start, stop, height):
             bottom = min(top + height, stop)
-            width = BLOCK_VALUES // (bottom - top)
+            width = (window - MARGIN) // (bottom - top)
             for left in range(0, self.length, width):
                 yield partial(self._copy, top, bottom, slice(left, left + width))
 
@@ -263,8 +273,8 @@ class Uneven(Rows):
     def end_to_end(self) -> jax.Array:
         """All rows as one traceable array."""
 
-    def blocks(self, start: int, stop: int) -> Iterator[Block]:
-        return _cut(self.bounds[start : stop + 1], start, self._read)
+    def blocks(self, start: int, stop: int, window: int = WINDOW) -> Iterator[Block]:
+        return self._cut(self.bounds[start : stop + 1], start, window, self._read)
 
 
 class Ragged(Uneven):

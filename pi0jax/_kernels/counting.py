@@ -11,10 +11,10 @@ from jaxtyping import Array, Float, Int, UInt
 
 from pi0jax._kernels import lanes, mosaic, planes, profile
 from pi0jax._kernels.bins import Binning, Bins, bin_index, count_by_comparing, count_indices
-from pi0jax._kernels.lanes import SEGMENT
+from pi0jax._kernels.lanes import SEGMENT, STRAND, STRANDS
 from pi0jax._math.numerics import scatter_by_row
 
-# A slice of this, ORed onto a segment, turns all past its end into NaN. It beats comparing indices.
+# A slice of this, ORed onto values, turns all past their end into NaN. It beats comparing indices.
 _PAST_THE_END = np.repeat(np.array([0, 2**32 - 1], np.uint32), SEGMENT)
 
 
@@ -50,35 +50,62 @@ def as_words(values: np.ndarray) -> UInt[np.ndarray, "n halves"]:
     return values[:, None].view(np.uint32)
 
 
-def _segments_from(array: Array, starts: Int[Array, " segments"]) -> Array:
+def _slices(array: Array, starts: Int[Array, " segments"], width: int) -> Array:
     return jax.vmap(
-        lambda start: lax.dynamic_slice_in_dim(array, start, SEGMENT, allow_negative_indices=False)
+        lambda start: lax.dynamic_slice_in_dim(array, start, width, allow_negative_indices=False)
     )(starts)
 
 
-def _count_segments(
+def _as_floats(words: UInt[Array, "*shape halves"]) -> Float[Array, " *shape"]:
+    if words.shape[-1] == 1:
+        return lax.bitcast_convert_type(words[..., 0], jnp.float32)
+    return lax.bitcast_convert_type(words, jnp.float64)
+
+
+def _read_segments(
     words: UInt[Array, "n halves"],
-    table: Int[Array, "3 segments"],
-    totals: list[Array],
-    extra_bins: tuple[Binning, ...],
+    start: Int[Array, " segments"],
+    length: Int[Array, " segments"],
+    place: Int[Array, " segments"],
     to_p: Callable[[Array], Array],
-) -> list[Array]:
-    """Add to the totals: each row's largest key, its profile, and its counts on the extra bins."""
-    start, length, owner = table
-    tile = _segments_from(words, start)
-    tile |= _segments_from(jnp.asarray(_PAST_THE_END), SEGMENT - length)[..., None]
-    if words.shape[1] == 1:
-        single = values = lax.bitcast_convert_type(tile[..., 0], jnp.float32)
-    else:
-        single, values = profile.narrow(tile), lax.bitcast_convert_type(tile, jnp.float64)
+    spread: bool,
+) -> tuple[Float[Array, "segments 240"], list[Float[Array, "segments 80"]]]:
+    """Segments as p-values, and as float32 strands, from their rows and their places in them.
+
+    If they need no conversion and may be `spread`, the two forms cut a row differently.
+    """
+
+    def read(offset: Array, width: int) -> Array:
+        offset = jnp.where(place * SEGMENT < length, jnp.minimum(offset, length), length)
+        filled = jnp.minimum(length - offset, width)
+        blank = _slices(jnp.asarray(_PAST_THE_END), SEGMENT - filled, width)
+        return _slices(words, start + offset, width) | blank[..., None]
+
+    narrowed = _as_floats if words.shape[1] == 1 else profile.narrow
+    tile = read(place * SEGMENT, SEGMENT)
+    values = _as_floats(tile)
     if (p := to_p(values)) is not values:
         values = lax.optimization_barrier(p)  # or else each use would convert them again
-        single = profile.as_float32(values)
+        return values, lanes.thirds(profile.as_float32(values))
+    if not spread:
+        return values, lanes.thirds(narrowed(tile))
+    in_row = lax.div(length + (SEGMENT - 1), np.int32(SEGMENT))
+    return values, [narrowed(read((i * in_row + place) * STRAND, STRAND)) for i in range(STRANDS)]
+
+
+def _add_counts(
+    values: Float[Array, "segments 240"],
+    strands: list[Float[Array, "segments 80"]],
+    owner: Int[Array, " segments"],
+    totals: list[Array],
+    extra_bins: tuple[Binning, ...],
+) -> list[Array]:
+    """Add to the totals: each row's largest key, its profile, and its counts on the extra bins."""
 
     def add(total: Array, where: Array, amount: Array | int) -> Array:
         return total.at[where].add(amount, mode="drop", wrap_negative_indices=False)
 
-    counters, key = lanes.count_segments(single, profile.encode)
+    counters, key = lanes.count_segments(strands, profile.encode)
     result = [totals[0].at[owner].max(key), add(totals[1], owner, counters)]
     for bins, total in zip(extra_bins, totals[2:], strict=True):
         if not isinstance(bins, Bins) or bins.few:
@@ -90,27 +117,42 @@ def _count_segments(
 
 
 def count_window(
-    words: UInt[Array, "n halves"],
-    table_at: Callable[[Array], Int[Array, "3 segments"]],
-    steps: Int[Array, ""],
-    rows: int,
-    extra_bins: tuple[Binning, ...],
     to_p: Callable[[Array], Array],
+    extra_bins: tuple[Binning, ...],
+    words: UInt[Array, "n halves"],
+    runs: Int[Array, "3 rows"],
+    owners: Int[Array, "steps segments"],
+    used: Int[Array, ""],
 ) -> tuple[Int[Array, "rows counters"], Float[Array, " rows"]]:
     """The fields of a `Summary` for each row, on the CPU.
 
-    For each step, `table_at` gives the start, the length and the row of some segments. A whole
-    `SEGMENT` must fit between each start and the end of `words`.
+    `runs` holds each row's start, its length, and the number of its first segment. `owners` holds
+    the row of each segment, of which only so many are `used`. A whole `SEGMENT` must fit between the
+    end of each row and that of `words`.
     """
+
+    def step(number: Array, totals: list[Array]) -> list[Array]:
+        owner = lax.dynamic_index_in_dim(
+            owners, number, keepdims=False, allow_negative_indices=False
+        )
+        start, length, first = (
+            jnp.asarray(runs).at[:, owner].get(mode="clip", wrap_negative_indices=False)
+        )
+        place = number * per_step + np.arange(per_step, dtype=np.int32) - first
+        segments = _read_segments(words, start, length, place, to_p, spread=not extra_bins)
+        return _add_counts(*segments, owner, totals, extra_bins)
+
+    rows, per_step = runs.shape[1], owners.shape[1]
     # A scatter is fastest into a vector, where each row has one more slot, for NaN.
     shapes = [(rows, len(b)) if b.few else (rows * (len(b) + 1),) for b in extra_bins]
-    zeros = [jnp.zeros(shape, jnp.int32) for shape in [(rows, profile.COUNTERS), *shapes]]
+    zeros = [
+        jnp.zeros(shape, jnp.int32) for shape in [(rows, profile.COUNTERS // 32, 4, 8), *shapes]
+    ]
     key, counters, *extra = lax.fori_loop(
-        jnp.zeros_like(steps),
-        steps,
-        lambda step, totals: _count_segments(words, table_at(step), totals, extra_bins, to_p),
-        [jnp.zeros(rows, jnp.uint32), *zeros],
+        jnp.zeros_like(used), -(-used // per_step), step, [jnp.zeros(rows, jnp.uint32), *zeros]
     )
     extra = [x.reshape(rows, -1)[:, : len(bins)] for x, bins in zip(extra, extra_bins, strict=True)]
     dtype = np.dtype(f"f{4 * words.shape[1]}")
-    return jnp.concatenate([counters, *extra], -1), profile.largest_value(key, dtype)
+    return jnp.concatenate([lax.collapse(counters, 1), *extra], -1), profile.largest_value(
+        key, dtype
+    )

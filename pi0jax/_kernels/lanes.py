@@ -16,8 +16,14 @@ from jaxtyping import Array, Float, Int, UInt
 Encoder = Callable[[Array], tuple[Sequence[Array], Array]]
 """Maps values to the words whose bits are counted, and to a key whose maximum is kept."""
 
-SEGMENT = 240
-"""Values per reduction: a whole number of vectors in each strand, and few enough for a byte."""
+STRANDS, STRAND = 3, 80
+SEGMENT = STRANDS * STRAND
+"""Values per reduction: a whole number of vectors in each strand, and few enough for a byte.
+
+Where each strand comes from its own third of a row, the CPU sees three streams and reads ahead.
+"""
+
+_BYTES = np.arange(0, 32, 8, dtype=np.uint32)
 
 
 def _widen(fields: Sequence[Array], width: int) -> list[Array]:
@@ -46,40 +52,39 @@ def sums_and_maximum(terms: Sequence[Array], key: Array) -> tuple[list[Array], A
     return sums, largest
 
 
+def thirds(values: Float[Array, "*rows n"]) -> list[Float[Array, "*rows third"]]:
+    """The thirds of each row."""
+    third = values.shape[-1] // STRANDS
+    return [values[..., i * third : (i + 1) * third] for i in range(STRANDS)]
+
+
 def _add_up(
-    values: Float[Array, "*segments length"], encode: Encoder, strands: int
+    strands: Sequence[Float[Array, "*segments length"]], encode: Encoder
 ) -> tuple[list[UInt[Array, " *segments"]], UInt[Array, " *segments"]]:
     """Per segment, accumulators of four bytes each, and the largest key."""
-    step = values.shape[-1] // strands
-    encoded = (encode(values[..., i * step : (i + 1) * step]) for i in range(strands))
-    words, keys = zip(*encoded, strict=True)
+    words, keys = zip(*map(encode, strands), strict=True)
     fields = [field for same in zip(*words, strict=True) for field in _add_strands(same)]
     return sums_and_maximum(fields, reduce(lax.max, keys))
 
 
 def count_segments(
-    values: Float[Array, "segments 240"], encode: Encoder
-) -> tuple[Int[Array, "segments bits"], UInt[Array, " segments"]]:
-    """Per segment, the count of each bit and the largest key."""
-    sums, largest = _add_up(values, encode, strands=3)
-    counters = lax.bitcast_convert_type(jnp.stack(sums, -1), jnp.uint8)
-    return _in_bit_order(lax.collapse(counters, -2).astype(jnp.int32)), largest
-
-
-def _in_bit_order(counters: Int[Array, "*rows bits"]) -> Int[Array, "*rows bits"]:
-    """Reorder counters so that entry 32 w + b counts bit b of word w."""
-    *rows, bits = counters.shape
-    return counters.reshape(*rows, bits // 32, 8, 4).swapaxes(-1, -2).reshape(counters.shape)
+    strands: Sequence[Float[Array, "segments 80"]], encode: Encoder
+) -> tuple[Int[Array, "segments words 4 8"], UInt[Array, " segments"]]:
+    """Per segment, the count of each bit of each byte, and the largest key."""
+    sums, largest = _add_up(strands, encode)
+    packed = jnp.stack(sums, -1).reshape(len(largest), -1, 1, 8)
+    return (packed >> _BYTES[:, None] & np.uint32(0xFF)).astype(jnp.int32), largest
 
 
 def _count_piece(
-    values: Float[Array, "*rows segments length"], encode: Encoder, strands: int
+    strands: Sequence[Float[Array, "*rows segments length"]], encode: Encoder
 ) -> tuple[Int[Array, "*rows bits"], UInt[Array, " *rows"]]:
-    sums, key = _add_up(values, encode, strands)
+    sums, key = _add_up(strands, encode)
     packed = jnp.stack(sums, -2)
-    fields = [(packed >> np.uint32(shift)) & np.uint32(0xFF) for shift in range(0, 32, 8)]
+    fields = [(packed >> shift) & np.uint32(0xFF) for shift in _BYTES]
     totals, key = sums_and_maximum(fields, jnp.broadcast_to(key[..., None, :], packed.shape))
-    return lax.collapse(jnp.stack(totals, -1), -2).astype(jnp.int32), key[..., 0]
+    by_word = [total.reshape(*total.shape[:-1], len(sums) // 8, 8) for total in totals]
+    return lax.collapse(jnp.concatenate(by_word, -1), -2).astype(jnp.int32), key[..., 0]
 
 
 def count_rows(
@@ -87,12 +92,12 @@ def count_rows(
 ) -> tuple[Int[Array, "*rows bits"], UInt[Array, " *rows"]]:
     """Per row of any length, the count of each bit and the largest key."""
     *rows, n = values.shape
-    whole = n - n % SEGMENT
-    counted = []
+    segments, counted = n // SEGMENT, []
+    whole = segments * SEGMENT
     if whole:
-        body = values[..., :whole].reshape(*rows, whole // SEGMENT, SEGMENT)
-        counted.append(_count_piece(body, encode, strands=3))
+        body = thirds(values[..., :whole])
+        counted.append(_count_piece([x.reshape(*rows, segments, STRAND) for x in body], encode))
     if n > whole or not counted:  # padding the row instead would make XLA copy it
-        counted.append(_count_piece(values[..., None, whole:], encode, strands=1))
+        counted.append(_count_piece([values[..., None, whole:]], encode))
     counters, keys = zip(*counted, strict=True)
-    return _in_bit_order(reduce(lax.add, counters)), reduce(lax.max, keys)
+    return reduce(lax.add, counters), reduce(lax.max, keys)
