@@ -12,8 +12,10 @@ from pi0jax._engine.contexts import run_all
 from pi0jax._inputs.buffers import aligned_empty
 
 _WORTH_A_COMPILATION = 2**16  # values
-_WORKSPACE_PER_CALL = 2**20
-_FEW_ROWS, _MANY_ROWS = 4, 512
+_WORKSPACE_PER_CALL = 2**21
+_CHEAP_WORKSPACE = 2**12  # a step of such rows costs less than a second call
+_FEW_ROWS, _MANY_ROWS = 4, 1024
+_ROWS_PER_STEP = 128  # whose temporaries stay in the cache
 
 
 def padded_width(length: int, rows: int) -> int:
@@ -25,8 +27,11 @@ def padded_width(length: int, rows: int) -> int:
 
 
 def chunk_height(rows: int, workspace: int) -> int:
+    if workspace <= _CHEAP_WORKSPACE and rows <= _ROWS_PER_STEP:
+        return _ROWS_PER_STEP
     height = _FEW_ROWS if rows <= 8 * _FEW_ROWS else _MANY_ROWS
-    return min(height, max(_WORKSPACE_PER_CALL // workspace, 1))
+    height = min(height, max(_WORKSPACE_PER_CALL // workspace, 1))
+    return height - height % _ROWS_PER_STEP or height
 
 
 def padded(array: np.ndarray, *shape: int) -> np.ndarray:
@@ -53,7 +58,9 @@ def narrowed(counters: np.ndarray) -> np.ndarray:
 
 
 def _each_row(function: Callable[..., Any], shared: Any, *arrays: jax.Array) -> Any:
-    return jax.vmap(partial(function, shared))(*arrays)
+    if len(arrays[0]) <= _ROWS_PER_STEP:
+        return jax.vmap(partial(function, shared))(*arrays)
+    return jax.lax.map(lambda row: function(shared, *row), arrays, batch_size=_ROWS_PER_STEP)
 
 
 def run_chunk(

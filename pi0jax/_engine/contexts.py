@@ -46,14 +46,19 @@ def host_device() -> Any:
         return jax.local_devices()[0]
 
 
+def inline_device() -> Any:
+    """The CPU as a device that computes in the calling thread, for results that go to NumPy."""
+    return internals.inline_device() or host_device()
+
+
 @contextmanager
-def on_host() -> Iterator[None]:
+def on_host(inline: bool = False) -> Iterator[None]:
     """Leave any trace of the user's, and allow 64 bits, in this thread only."""
     refuse_after_fork()
     with (
         jax.core.eval_context(),
         jax.enable_x64(True),
-        jax.default_device(host_device()),
+        jax.default_device(inline_device() if inline else host_device()),
         jax.debug_nans(False),  # NaN is the padding
     ):
         yield
@@ -82,10 +87,10 @@ def in_input_precision(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def run_all(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
-    """The results of the tasks, in order, each run under `on_host`."""
+    """The results of the tasks, in order, each run under `on_host`. They must return NumPy arrays."""
 
     def run(task: Callable[[], T]) -> T:
-        with on_host():
+        with on_host(inline=True):
             return task()
 
     return in_parallel(partial(run, task) for task in tasks)

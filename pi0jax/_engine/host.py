@@ -86,7 +86,7 @@ def _run_with_values(plan: Plan, rows: Rows, fields: Sequence[np.ndarray]) -> Ou
     for members in classes:
         longest = int(rows.lengths[members].max(initial=1))
         width = padded_width(longest, max(len(members) // 16, longest // _LONG_ROW))
-        height = chunk_height(len(members), plan.workspace + 2 * width)
+        height = chunk_height(len(members), plan.workspace + 4 * width)
         tops = range(0, max(len(members), 1), height)
         tasks += [partial(read_and_run, height, members[top : top + height], width) for top in tops]
     order = np.argsort(np.concatenate(classes))

@@ -50,7 +50,7 @@ def padded_call(
     for top in range(0, rows, height):
         some = slice(top, top + height)
         chunk = padded(table[some], height, width), *(padded(x[some], height) for x in per_row)
-        with on_host():
+        with on_host(inline=True):
             parts.append(np.asarray(compiled(*chunk))[:, :length])
     return np.concatenate(parts)[:rows]
 

@@ -15,10 +15,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._engine import internals
 from pi0jax._engine.chunks import padded_width
 from pi0jax._engine.compiled import Program, Static, program
-from pi0jax._engine.contexts import host_device, on_host, refuse_after_fork
+from pi0jax._engine.contexts import inline_device, on_host, refuse_after_fork
 from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._inputs.buffers import aligned_empty
 from pi0jax._inputs.rows import Rows
@@ -84,7 +83,7 @@ def _prepared(
     blank = jax.tree.map(lambda x: _FLOAT if isinstance(x, np.ndarray) else x, plan)
     arguments = Static.split((blank, scale, width, _window(threading.get_ident(), dtype)[1]))
     with on_host():
-        run = program(_run, *arguments, internals.inline_device() or host_device(), small=True)
+        run = program(_run, *arguments, inline_device(), small=True)
     return run, np.array([0, *floats], np.float64)
 
 

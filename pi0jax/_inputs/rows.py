@@ -18,7 +18,7 @@ from pi0jax._inputs.scales import Scale
 from pi0jax._kernels.threads import thread_count
 
 _BLOCK_ROWS = 2048
-_LEAST_WORTH_A_THREAD = 2**17  # values
+_LEAST_WORTH_A_THREAD = 2**20  # values
 _STRIDED_ROWS = 1024
 _SHORTEST_PADDED = 256
 _LONGEST_JOINED = 512  # longer rows are quicker to copy one by one

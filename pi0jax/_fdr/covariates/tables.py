@@ -58,7 +58,7 @@ def _changing_nothing(layout: Layout, dtype: np.dtype) -> Tables:
 def _one_on_host(layout: Layout, counts: np.ndarray, used: np.ndarray) -> Tables:
     if not used:
         return _changing_nothing(layout, counts.dtype)
-    with on_host():
+    with on_host(inline=True):
         return run_chunk(_tables, layout, 1, [counts[None], used[None]])
 
 
