@@ -33,6 +33,12 @@ def rng():
     return np.random.default_rng(20270102)
 
 
+@pytest.fixture
+def general_path(monkeypatch):
+    """Send even a batch of two through the engine that large ones take."""
+    monkeypatch.setattr("pi0jax._engine.small._MOST_ROWS", 1)
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

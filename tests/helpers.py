@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from scipy.special import ndtr
 
-from pi0jax._engine import compiled, single
+from pi0jax._engine import compiled, small
 
 ROOT = Path(__file__).parent.parent
 GOLUB = ROOT / "examples" / "golub_welch.csv.gz"
@@ -22,7 +22,7 @@ def z_tests(rng, shape, pi0, mu=3.0):
 
 def forget_programs():
     compiled._slots.clear()
-    single._prepared.cache_clear()
+    small._prepared.cache_clear()
 
 
 def storey(p, threshold=0.5):

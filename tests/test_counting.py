@@ -9,6 +9,8 @@ import pi0jax
 from pi0jax import Bins, Flag, Storey
 from pi0jax._kernels import lanes, planes, profile
 
+pytestmark = pytest.mark.usefixtures("general_path")
+
 
 class Counts(pi0jax.Estimator):
     """Reports what an estimator gets to see."""
@@ -87,7 +89,8 @@ def test_the_cpu_and_the_accelerator_kernel_count_every_bit(rng, n):
 @both_dtypes
 @pytest.mark.parametrize("offset", [0, 1, 7])
 def test_rows_counted_in_place_are_exact_at_any_alignment(rng, dtype, offset):
-    lengths = [1_200_000, 0, 5, 960, 1500, 700_001, 240, 2_300_000]
+    """One of the offsets comes with enough values for the large window."""
+    lengths = [1_200_000, 0, 5, 960, 1500, 700_001, 240, 2_300_000 + 2**22 * (offset == 1)]
     flat = rng.random(sum(lengths) + offset).astype(dtype)[offset:]
     flat[::1000] = np.nan
     groups = np.repeat(np.arange(len(lengths)), lengths)
@@ -95,7 +98,7 @@ def test_rows_counted_in_place_are_exact_at_any_alignment(rng, dtype, offset):
     rows = [row for row in np.split(flat, np.cumsum(lengths)) if len(row)]
     np.testing.assert_array_equal(counts, [np.histogram(row, 32, (0, 1))[0] for row in rows])
     np.testing.assert_allclose(marks.largest, list(map(np.nanmax, rows)), rtol=2e-7)
-    dense = flat[: 419 * 10_007].reshape(419, -1)
+    dense = flat[: len(flat) // 10_007 * 10_007].reshape(-1, 10_007)
     counts, _ = pi0jax.estimate(dense, Counts(Bins.regular(32))).details
     np.testing.assert_array_equal(counts, [np.histogram(row, 32, (0, 1))[0] for row in dense])
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import pi0jax
-from pi0jax._engine import cache, compiled, identity, internals, single
+from pi0jax._engine import cache, compiled, identity, internals, small
 from pi0jax._kernels import threads
 from pi0jax._math.numerics import ratio
 from tests.helpers import ROOT, assert_same, forget_programs, mixture, storey
@@ -200,7 +200,7 @@ def test_without_jaxs_internals_the_answer_is_the_same(rng, monkeypatch):
     with internals.embedding_constants():
         monkeypatch.undo()
     monkeypatch.setattr(internals, "inline_device", lambda: None)
-    single._prepared.cache_clear()
+    small._prepared.cache_clear()
     assert_same(pi0jax.estimate(p, "storey"), expected)
 
 

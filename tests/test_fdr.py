@@ -102,6 +102,15 @@ def test_n_tests_stands_for_the_values_that_were_dropped(rng):
         qvalues(kept, "storey", n_tests=len(p))
 
 
+@pytest.mark.parametrize(("pi0", "dtype"), [("auto", np.float64), (0.8, np.float32)])
+def test_a_long_row_gets_the_same_local_fdr_in_spans(rng, monkeypatch, pi0, dtype):
+    p = mixture(rng, 400_000).astype(dtype)
+    p[::5] = np.nan
+    whole = local_fdr(p, pi0)
+    monkeypatch.setattr("pi0jax._fdr.local._LONG_ROW", 1000)
+    np.testing.assert_allclose(local_fdr(p, pi0), whole, rtol=1e-4)
+
+
 def test_local_fdr_is_near_the_truth():
     model = pi0jax.simulate.NormalShift(theta=0.8, mu=2.5, sides=1)
     p = np.array(model.sample(0, 50_000), float)

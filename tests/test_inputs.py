@@ -10,6 +10,8 @@ import pi0jax
 from pi0jax import Flag, InvalidPValueError
 from tests.helpers import assert_same, entry, mixture, storey
 
+pytestmark = pytest.mark.usefixtures("general_path")
+
 
 @pytest.mark.parametrize("axis", [0, 1, 2, -1])
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -10,6 +10,7 @@ from pi0jax._api.estimate import estimate_rows
 from pi0jax._api.nulls import NormalNull, NullOption, declared, is_empirical, standardized, widened
 from pi0jax._api.result import Estimate
 from pi0jax._engine.checking import checked
+from pi0jax._engine.dispatch import in_numpy
 from pi0jax._engine.validation import OnInvalid, should_raise
 from pi0jax._estimators.auto import Auto
 from pi0jax._estimators.base import Estimator
@@ -73,7 +74,7 @@ def resolved(
         raise ValueError('this estimate assumes the uniform null; make it with null="empirical"')
     if isinstance(null, NormalNull | Null):
         rows = standardized(rows, declared(null, rows), should_raise(on_invalid), off_grid=guarded)
-    return rows, _null_share(rows, pi0, on_invalid, differentiable)
+    return rows, _null_share(in_numpy(rows), pi0, on_invalid, differentiable)
 
 
 def among_more_tests(share: NullShare, tests: AnyArray, pi0: Share) -> NullShare:

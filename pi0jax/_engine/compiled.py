@@ -26,6 +26,7 @@ _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_multi_thread_eigen": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # wakes no other thread
 }
 _SMALL = 2**14  # values
 # These call code that is set up only while a program is lowered, so a stored one would crash.

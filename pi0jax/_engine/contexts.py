@@ -87,7 +87,7 @@ def in_input_precision(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def run_all(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
-    """The results of the tasks, in order, each run under `on_host`. They must return NumPy arrays."""
+    """The results of the tasks, which must be NumPy's, in order. Each runs under `on_host`."""
 
     def run(task: Callable[[], T]) -> T:
         with on_host(inline=True):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from pi0jax._engine import chunks, host, single, teaching, traced
+from pi0jax._engine import chunks, host, small, teaching, traced
 from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.plan import Outcome, Plan, from_summary
 from pi0jax._engine.validation import raise_if_invalid
@@ -34,6 +34,13 @@ def runs_on_host(rows: Rows) -> bool:
         return True
     # Fetching uneven rows from a device beats compiling for their lengths.
     return not isinstance(rows, Dense) and not is_traced(rows.arrays)
+
+
+def in_numpy(rows: Rows) -> Rows:
+    """Rows on the host as NumPy's, so that results which only we read are not handed to JAX."""
+    if rows.is_jax and runs_on_host(rows):
+        return rows.with_arrays([np.asarray(array) for array in rows.arrays])
+    return rows
 
 
 def _copied(tree: Any) -> Any:
@@ -98,10 +105,10 @@ def _run_traced(plan: Plan, rows: Rows) -> Outcome:
 def run(rule: Rule, rows: Rows, raising: bool) -> Outcome:
     """Apply the rule to each data set. If `raising`, a value outside [0, 1] is an error."""
     if runs_on_host(rows):
-        if outcome := single.run(rule, rows):
-            if raising and outcome.flags.item() == Flag.INVALID:
-                raise_if_invalid(rows, np.ones(1, bool))
-            return like_input(outcome, rows.arrays)
+        if outcome := small.run(rule, rows):
+            if raising and int(Flag.INVALID) in outcome.flags.flat:
+                raise_if_invalid(rows, np.ravel(outcome.flags) == Flag.INVALID)
+            return as_result(outcome, rows) if rows.shape else like_input(outcome, rows.arrays)
         if not is_traced(rule):
             return as_result(host.run(Plan.of(rule), rows, raising), rows)
     outcome = _run_traced(Plan.of(rule), rows)

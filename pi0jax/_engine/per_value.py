@@ -18,7 +18,7 @@ from pi0jax._inputs.buffers import aligned_empty
 from pi0jax._inputs.rows import Dense, Rows, Uneven
 from pi0jax._inputs.scales import Scale
 from pi0jax._kernels import callbacks
-from pi0jax._kernels.host_sort import SPAN
+from pi0jax._kernels.host_sort import SPAN, in_spans
 from pi0jax._kernels.threads import core_count, in_parallel
 from pi0jax._math.numerics import is_traced, namespace
 
@@ -42,17 +42,27 @@ class WithRows(NamedTuple):
 def padded_call(
     compiled: Callable[..., Any], table: np.ndarray, *per_row: np.ndarray
 ) -> np.ndarray:
-    """Call JAX code from a `ValueFunction` on the host, in one of a few shapes."""
+    """Call JAX code from a `ValueFunction` on the host, in one of a few shapes, and in place."""
     rows, length = table.shape
     width = padded_width(length, 1)
     height = 1 if rows * width < SPAN // 8 else max(SPAN // width, 1)
-    parts = []
     for top in range(0, rows, height):
         some = slice(top, top + height)
         chunk = padded(table[some], height, width), *(padded(x[some], height) for x in per_row)
         with on_host(inline=True):
-            parts.append(np.asarray(compiled(*chunk))[:, :length])
-    return np.concatenate(parts)[:rows]
+            table[some] = np.asarray(compiled(*chunk))[: rows - top, :length]
+    return table
+
+
+def fill_in_spans(out: np.ndarray, values: np.ndarray, function: Any, *arguments: Any) -> None:
+    """Set `out` to `function(*arguments, values)`, for JAX code that takes each value alone."""
+
+    def fill(span: slice) -> None:
+        with on_host(inline=True):
+            result = call_compiled(function, *arguments, padded(values[span], SPAN))
+        out[span] = np.asarray(result)[: span.stop - span.start]
+
+    in_spans(fill, len(values))
 
 
 def _chosen(per_row: list[Any], rows: np.ndarray) -> list[Any]:

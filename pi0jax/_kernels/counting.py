@@ -127,8 +127,8 @@ def count_window(
     """The fields of a `Summary` for each row, on the CPU.
 
     `runs` holds each row's start, its length, and the number of its first segment. `owners` holds
-    the row of each segment, of which only so many are `used`. A whole `SEGMENT` must fit between the
-    end of each row and that of `words`.
+    the row of each segment, of which only so many are `used`. A whole `SEGMENT` must fit between
+    the end of each row and that of `words`.
     """
 
     def step(number: Array, totals: list[Array]) -> list[Array]:
