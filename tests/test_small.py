@@ -19,9 +19,8 @@ def assert_paths_agree(*arguments, tolerance=1e-6, **options):
         patch.setattr(small, "_MOST_ROWS", 0)
         general = pi0jax.estimate(*arguments, **options)
     assert_same(fit, general, tolerance)
-    assert jax.tree.map(lambda x: (type(x), x.shape, x.dtype), fit) == jax.tree.map(
-        lambda x: (type(x), x.shape, x.dtype), general
-    )
+    for ours, theirs in zip(*map(jax.tree.leaves, (fit, general)), strict=True):
+        assert (type(ours), ours.shape, ours.dtype) == (type(theirs), theirs.shape, theirs.dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -56,9 +56,12 @@ def load(key: str, device: Any) -> Compiled | None:
     with suppress(Exception):
         if folder := _folder():
             with open(folder / _name(key), "rb") as file:
-                if not _is_private(os.fstat(file.fileno())):
+                if (
+                    not _is_private(status := os.fstat(file.fileno()))
+                    or status.st_size > MOST_BYTES
+                ):
                     return None
-                checksum, content = file.read(_CHECKSUM_BYTES), file.read(MOST_BYTES)
+                checksum, content = file.read(_CHECKSUM_BYTES), file.read()
             if checksum == _checksum(key, content):
                 with suppress(OSError):
                     os.utime(file.name)  # the least recently used go first
