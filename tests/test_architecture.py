@@ -35,7 +35,6 @@ def test_imports_run_down_the_documented_table():
 
 def test_one_module_compiles_and_one_touches_jaxs_internals():
     sources = {path.name: path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
-    assert [n for n, text in sources.items() if re.search(r"\.(filter_)?jit[(\n]", text)] == [
-        "compiled.py"
-    ]
+    jitting = {name for name, text in sources.items() if re.search(r"\.(filter_)?jit[(\n]", text)}
+    assert jitting == {"compiled.py", "numerics.py"}  # the second for `subroutine` alone
     assert [name for name, text in sources.items() if "jax._src" in text] == ["internals.py"]

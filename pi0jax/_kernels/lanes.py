@@ -13,6 +13,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
+from pi0jax._math.numerics import subroutine
+
 Encoder = Callable[[Array], tuple[Sequence[Array], Array]]
 """Maps values to the words whose bits are counted, and to a key whose maximum is kept."""
 
@@ -33,6 +35,7 @@ def _widen(fields: Sequence[Array], width: int) -> list[Array]:
     return [(f >> np.uint32(shift)) & mask for shift in range(0, width, narrow) for f in fields]
 
 
+@subroutine
 def _add_strands(words: Sequence[Array]) -> list[Array]:
     """Add up to three words in fields of two bits, and return bytes."""
     if len(words) > 1:
@@ -62,7 +65,7 @@ def _add_up(
     strands: Sequence[Float[Array, "*segments length"]], encode: Encoder
 ) -> tuple[list[UInt[Array, " *segments"]], UInt[Array, " *segments"]]:
     """Per segment, accumulators of four bytes each, and the largest key."""
-    words, keys = zip(*map(encode, strands), strict=True)
+    words, keys = zip(*map(subroutine(encode), strands), strict=True)
     fields = [field for same in zip(*words, strict=True) for field in _add_strands(same)]
     return sums_and_maximum(fields, reduce(lax.max, keys))
 

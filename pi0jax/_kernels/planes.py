@@ -14,6 +14,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
 from pi0jax._kernels.lanes import Encoder, sums_and_maximum
+from pi0jax._math.numerics import subroutine
 
 _STRANDS = 31  # on an H100, 15 write more back and 63 are much slower
 _FIELD = 16
@@ -34,6 +35,7 @@ def _add_words(words: Sequence[Array]) -> list[Array]:
     return [*digits, carry]
 
 
+@subroutine
 def _in_fields(digits: Sequence[Array]) -> list[Array]:
     """Word j holds the counts of bits j and j + 16."""
     mask = np.uint32(1 << _FIELD | 1)
@@ -66,8 +68,9 @@ def count_rows(
         *rows, segments, strands * columns
     )
 
+    encode = subroutine(encode)
     encoded = (encode(table[..., i * columns : (i + 1) * columns]) for i in range(strands))
     words, keys = zip(*encoded, strict=True)
-    numbers = [_add_words(same) for same in zip(*words, strict=True)]
+    numbers = [subroutine(_add_words)(same) for same in zip(*words, strict=True)]
     # Left to itself, XLA splits the two kernels elsewhere and reads the values twice.
     return count_digits(*lax.optimization_barrier((numbers, reduce(lax.max, keys))))

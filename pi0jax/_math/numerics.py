@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+
+T = TypeVar("T")
 
 AnyArray = Any
 """A NumPy or a JAX array, in code that runs on both."""
@@ -26,6 +28,11 @@ def stable_numerics(on_cpu: bool = False) -> Iterator[None]:
         jax.numpy_dtype_promotion("standard"),
     ):
         yield
+
+
+def subroutine(function: Callable[..., T]) -> Callable[..., T]:
+    """For code that a program repeats: it is traced and lowered once, and then only called."""
+    return jax.jit(function)
 
 
 def is_traced(tree: Any) -> bool:

@@ -16,9 +16,9 @@ from jaxtyping import Array, Bool, Float, Int
 from pi0jax._flags import Flag
 from pi0jax._kernels.profile import EVEN_BINS, NEAR_ONE, PROFILE_BINS
 from pi0jax._math.linear import running_sum
-from pi0jax._math.numerics import ratio
+from pi0jax._math.numerics import ratio, subroutine
 from pi0jax._nulls.inflation import inflation
-from pi0jax._summary.sample import Sample
+from pi0jax._summary.sample import Marks, Sample
 
 EDGES = np.array(PROFILE_BINS.edges)
 
@@ -124,8 +124,12 @@ def without_chance_ties(sample: Sample) -> Sample:
 
 
 def diagnose(sample: Sample) -> Diagnosis:
-    counts, n = sample.profile(), sample.n
-    if (marks := sample.marks) is None:
+    return _diagnosis(sample.profile(), sample.n, sample.marks)
+
+
+@subroutine
+def _diagnosis(counts: Float[Array, " cells"], n: Array, marks: Marks | None) -> Diagnosis:
+    if marks is None:
         zeros = ones = excess_ties = tie_evidence = jnp.zeros_like(n)
         largest = jnp.where(counts > 0, EDGES[1:].astype(n.dtype), 0).max()
     else:
