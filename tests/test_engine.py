@@ -1,8 +1,10 @@
 """Programs are compiled once, kept within bounds, and never trusted when they should not be."""
 
+import functools
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import NormalDist
 
@@ -11,7 +13,7 @@ import numpy as np
 import pytest
 
 import pi0jax
-from pi0jax._engine import cache, compiled, identity, internals, small
+from pi0jax._engine import cache, compiled, contexts, identity, internals, small
 from pi0jax._kernels import threads
 from pi0jax._math.numerics import ratio
 from tests.helpers import ROOT, assert_same, forget_programs, mixture, storey
@@ -188,6 +190,16 @@ def test_threads_that_call_at_once_share_one_compilation(rng, compilations):
         found = list(pool.map(lambda p: pi0jax.estimate(p, "storey").pi0, sets))
     assert found == pytest.approx(list(map(storey, sets)))
     assert len(compilations) == 1
+
+
+def test_threads_that_start_at_once_share_one_device(monkeypatch):
+    def slowly_made():
+        time.sleep(0.05)
+        return object()
+
+    monkeypatch.setattr(internals, "inline_device", functools.cache(slowly_made))
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: contexts.inline_device(), range(4)))) == 1
 
 
 def test_without_jaxs_internals_the_answer_is_the_same(rng, monkeypatch):

@@ -1,6 +1,7 @@
 """Run code on the CPU's cores, eagerly and in float64, whatever surrounds the call."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial, wraps
@@ -17,6 +18,7 @@ from pi0jax._math.numerics import stable_numerics
 T = TypeVar("T")
 
 _lost_its_threads = False
+_making_a_device = threading.Lock()
 
 
 def _note_fork() -> None:
@@ -48,7 +50,8 @@ def host_device() -> Any:
 
 def inline_device() -> Any:
     """The CPU as a device that computes in the calling thread, for results that go to NumPy."""
-    return internals.inline_device() or host_device()
+    with _making_a_device:  # each thread would make its own, and compile everything again
+        return internals.inline_device() or host_device()
 
 
 @contextmanager
