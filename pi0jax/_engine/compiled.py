@@ -17,6 +17,7 @@ import numpy as np
 
 from pi0jax._engine import cache, effort, identity, internals
 from pi0jax._engine.contexts import refuse_after_fork, under_trace
+from pi0jax._kernels import mosaic
 from pi0jax._math.numerics import stable_numerics
 
 # A program holds up to 500 memory mappings, and Linux allows a process 65,530.
@@ -28,9 +29,11 @@ _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # wakes no other thread
 }
+# Timing rival kernels takes most of a first call, and lets two processes round differently.
+_GPU_OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 _SMALL = 2**14  # values
 # These call code that is set up only while a program is lowered, so a stored one would crash.
-_OUTSIDE_CALL = re.compile(r"custom_call @(?!mhlo\.|Sharding\b)")
+_OUTSIDE_CALL = re.compile(r"custom_call @(?!mhlo\.|Sharding\b|mosaic_gpu)")
 
 Program = Callable[..., Any]
 _ARRAYS = (np.ndarray, np.generic, jax.Array)
@@ -78,7 +81,7 @@ def _remembered(key: Hashable, make: Callable[[], Program]) -> Program:
 
 def _options(platform: str, small: bool) -> dict[str, Any]:
     if platform != "cpu":
-        return {}
+        return _GPU_OPTIONS if platform == "gpu" else {}
     return _CPU_OPTIONS | (
         {"xla_backend_optimization_level": 0} if small and effort.hurried else {}
     )
@@ -86,7 +89,7 @@ def _options(platform: str, small: bool) -> dict[str, Any]:
 
 def _jitted(function: Program, static: Static, options: dict[str, Any]) -> Any:
     def traced(*arrays: jax.Array) -> Any:
-        with stable_numerics(on_cpu=bool(options)):  # only a CPU has options
+        with stable_numerics(on_cpu=_CPU_OPTIONS.items() <= options.items()):
             return function(*static.filled(arrays))
 
     traced.__name__ = function.__name__
@@ -100,6 +103,8 @@ def _executable(
     with suppress(identity.ForeignError):
         key = identity.spelled_out((function, static.filled(arrays), list(options.items())))
         key += identity.environment(device)
+    if device.platform == "gpu":
+        mosaic.prepare()
     if key and (stored := cache.load(key, device)):
         return stored
     with internals.embedding_constants(), jax.default_device(device):

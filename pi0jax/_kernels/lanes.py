@@ -36,7 +36,7 @@ def _widen(fields: Sequence[Array], width: int) -> list[Array]:
 
 
 @subroutine
-def _add_strands(words: Sequence[Array]) -> list[Array]:
+def in_bytes(words: Sequence[Array]) -> list[Array]:
     """Add up to three words in fields of two bits, and return bytes."""
     if len(words) > 1:
         pairs = zip(*(_widen([word], 2) for word in words), strict=True)
@@ -55,6 +55,12 @@ def sums_and_maximum(terms: Sequence[Array], key: Array) -> tuple[list[Array], A
     return sums, largest
 
 
+def unpacked(sums: Sequence[UInt[Array, " *shape"]]) -> Int[Array, "*shape words 4 8"]:
+    """From sums of what `in_bytes` gives, the count of each bit of each byte."""
+    packed = jnp.stack(sums, -1).reshape(*sums[0].shape, -1, 1, 8)
+    return (packed >> _BYTES[:, None] & np.uint32(0xFF)).astype(jnp.int32)
+
+
 def thirds(values: Float[Array, "*rows n"]) -> list[Float[Array, "*rows third"]]:
     """The thirds of each row."""
     third = values.shape[-1] // STRANDS
@@ -66,7 +72,7 @@ def _add_up(
 ) -> tuple[list[UInt[Array, " *segments"]], UInt[Array, " *segments"]]:
     """Per segment, accumulators of four bytes each, and the largest key."""
     words, keys = zip(*map(subroutine(encode), strands), strict=True)
-    fields = [field for same in zip(*words, strict=True) for field in _add_strands(same)]
+    fields = [field for same in zip(*words, strict=True) for field in in_bytes(same)]
     return sums_and_maximum(fields, reduce(lax.max, keys))
 
 
@@ -75,8 +81,7 @@ def count_segments(
 ) -> tuple[Int[Array, "segments words 4 8"], UInt[Array, " segments"]]:
     """Per segment, the count of each bit of each byte, and the largest key."""
     sums, largest = _add_up(strands, encode)
-    packed = jnp.stack(sums, -1).reshape(len(largest), -1, 1, 8)
-    return (packed >> _BYTES[:, None] & np.uint32(0xFF)).astype(jnp.int32), largest
+    return unpacked(sums), largest
 
 
 def _count_piece(

@@ -10,20 +10,23 @@ It has been lowered and interpreted, but not yet run on a GPU, so it takes PI0JA
 import os
 from collections.abc import Sequence
 from functools import partial, reduce
+from importlib import import_module
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt
 
-from pi0jax._kernels import planes
-from pi0jax._kernels.lanes import Encoder
+from pi0jax._kernels import lanes, planes
+from pi0jax._kernels.lanes import Encoder, sums_and_maximum
+from pi0jax._math.numerics import subroutine
 
 _THREADS = 128
 _STRANDS = 16
 _STEP = _THREADS * _STRANDS
-_MOST_STEPS = 16  # a segment's counts must fit the fields of `planes`
+_MOST_STEPS = 32
 _WORTH_A_KERNEL = 2**26  # values
 
 WORKS_WITH_THIS_JAX = (0, 11, 2) <= jax.__version_info__ < (0, 13)
@@ -33,6 +36,12 @@ def is_possible() -> bool:
     return WORKS_WITH_THIS_JAX and all(
         getattr(d, "compute_capability", "").startswith("9.") for d in jax.local_devices()
     )
+
+
+def prepare() -> None:
+    """The import tells XLA where Mosaic's library is, which a stored kernel needs too."""
+    if is_possible():
+        import_module("jax.experimental.mosaic.gpu")
 
 
 def suits(values: Array) -> bool:
@@ -60,43 +69,54 @@ def _accumulate(digits: Sequence[Array], words: Sequence[Array]) -> list[Array]:
 
 
 def _add_segments(
-    values: Float[Array, "rows n"], encode: Encoder, segments: int, steps: int
-) -> tuple[list[list[Array]], Array]:
-    """For each row, segment and thread: the digits for each word, and the largest key."""
+    values: Float[Array, "rows n"], encode: Encoder
+) -> UInt[Array, "rows segments results threads"]:
+    """What each thread finds: the digits for each word in turn, and then the largest key."""
     from jax.experimental import pallas
     from jax.experimental.pallas import mosaic_gpu
 
+    rows, n = values.shape
+    segments = -(-n // (_MOST_STEPS * _STEP))
+    steps = -(-n // (segments * _STEP))
     layout = mosaic_gpu.Layout.WG_STRIDED((_THREADS,), 1)
     load: Any = partial(mosaic_gpu.load, layout=layout, optimized=False)
     shape = [[0] * (steps * _STRANDS).bit_length() for _ in jax.eval_shape(encode, values)[0]], 0
 
-    def kernel(source: Any, *targets: Any) -> None:
+    def kernel(source: Any, target: Any) -> None:
         block = lax.axis_index("block")
         row, segment = lax.div(block, jnp.int32(segments)), lax.rem(block, jnp.int32(segments))
+        thread = mosaic_gpu.broadcasted_iota(jnp.int32, (_THREADS,), 0, layout=layout)
+
+        def strand(first: Array, offset: int) -> Array:
+            # A step that would pass the row's end moves back, and blanks what it sees again.
+            start = lax.min(first, jnp.int32(n - _STEP))
+            x = load(source.at[row, pallas.ds(start + offset, _THREADS)])
+            if n == segments * steps * _STEP:
+                return x
+            return jnp.where(thread >= first - start - offset, x, np.float32(np.nan))
 
         def add(step: Array, totals: Any) -> Any:
             first = (segment * steps + step) * _STEP
-            spans = (pallas.ds(first + i * _THREADS, _THREADS) for i in range(_STRANDS))
-            words, keys = zip(*(encode(load(source.at[row, span])) for span in spans), strict=True)
-            numbers = list(map(_accumulate, totals[0], zip(*words, strict=True)))
+            strands = [strand(first, offset) for offset in range(0, _STEP, _THREADS)]
+            words, keys = zip(*map(subroutine(encode), strands), strict=True)
+            numbers = list(map(subroutine(_accumulate), totals[0], zip(*words, strict=True)))
             return numbers, reduce(lax.max, keys, totals[1])
 
         zero = mosaic_gpu.layout_cast(jnp.zeros(_THREADS, jnp.uint32), layout)
         totals = lax.fori_loop(
             jnp.int32(0), jnp.int32(steps), add, jax.tree.map(lambda _: zero, shape)
         )
-        for target, total in zip(targets, jax.tree.leaves(totals), strict=True):
-            target[block] = total
+        for place, total in enumerate(jax.tree.leaves(totals)):
+            target[block, place] = total
 
-    blocks = len(values) * segments
-    structure: Any = jax.tree.structure(shape)
-    results = [jax.ShapeDtypeStruct((blocks, _THREADS), jnp.uint32)] * structure.num_leaves
+    blocks = rows * segments
+    result = jax.ShapeDtypeStruct((blocks, len(jax.tree.leaves(shape)), _THREADS), jnp.uint32)
     # The other semantics infer layouts, which takes many seconds.
     options = mosaic_gpu.CompilerParams(lowering_semantics=mosaic_gpu.LoweringSemantics.Lane)
     run = mosaic_gpu.kernel(
-        kernel, out_type=results, grid=(blocks,), grid_names=("block",), compiler_params=options
+        kernel, out_type=result, grid=(blocks,), grid_names=("block",), compiler_params=options
     )
-    return structure.unflatten([x.reshape(-1, segments, _THREADS) for x in run(values)])
+    return run(values).reshape(rows, segments, -1, _THREADS)
 
 
 def count_rows(
@@ -104,13 +124,9 @@ def count_rows(
 ) -> tuple[Int[Array, "*rows bits"], UInt[Array, " *rows"]]:
     """Per row, the count of each bit and the largest key."""
     *rows, n = values.shape
-    segments = -(-(n // _STEP) // _MOST_STEPS)
-    steps = n // _STEP // segments
-    counts, key = planes.count_digits(
-        *_add_segments(values.reshape(-1, n), encode, segments, steps)
-    )
-    counts, key = counts.reshape(*rows, -1), key.reshape(rows)
-    if (covered := segments * steps * _STEP) == n:
-        return counts, key
-    rest, rest_key = planes.count_rows(values[..., covered:], encode)
-    return counts + rest, lax.max(key, rest_key)
+    words = len(jax.eval_shape(encode, values)[0])
+    found = _add_segments(values.reshape(-1, n), encode)
+    sums, keys = sums_and_maximum(lanes.in_bytes([found]), found)
+    digits = lanes.unpacked([x[..., :-1] for x in sums]).reshape(*found.shape[:2], words, -1, 32)
+    counts = digits << np.arange(digits.shape[-2], dtype=np.int32)[:, None]
+    return counts.sum((1, 3), dtype=jnp.int32).reshape(*rows, -1), keys[..., -1].max(1).reshape(rows)
