@@ -29,8 +29,11 @@ _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # wakes no other thread
 }
-# Timing rival kernels takes most of a first call, and lets two processes round differently.
-_GPU_OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+_GPU_OPTIONS = {
+    "xla_gpu_autotune_level": 0,  # timing rival kernels takes most of a first call
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_gpu_exclude_nondeterministic_ops": True,
+}
 _SMALL = 2**14  # values
 # These call code that is set up only while a program is lowered, so a stored one would crash.
 _OUTSIDE_CALL = re.compile(r"custom_call @(?!mhlo\.|Sharding\b|mosaic_gpu)")

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from pi0jax._estimators.base import Estimator, Fit
 from pi0jax._kernels.bins import count_indices
+from pi0jax._kernels.tallies import add_by_place
 from pi0jax._math.numerics import Level, ratio, scatter_by_row
 from pi0jax._math.optimize import minimize
 from pi0jax._summary.sample import Needs, Sample
@@ -42,9 +43,7 @@ def _condensed(values: Float[Array, " n"], *, by_row: bool) -> tuple[Array, Arra
         cell = (jnp.log(1 + depth.astype(jnp.float32)) * _CELLS_PER_UNIT).astype(jnp.int32)
         cell = jnp.where(jnp.isnan(values), _CELLS, cell)
         offsets = depth - jnp.asarray(centres).at[cell].get(mode="clip")
-        return count_indices(cell, _CELLS), jnp.zeros(_CELLS, dtype).at[cell].add(
-            offsets, mode="drop"
-        )
+        return count_indices(cell, _CELLS), add_by_place(_CELLS, cell, offsets)
 
     counts, offsets = scatter_by_row(add_up, values) if by_row else add_up(values)
     return counts.astype(dtype), centres + ratio(offsets, counts.astype(dtype))

@@ -37,7 +37,11 @@ def in_order(values: AnyArray, order: AnyArray) -> AnyArray:
 def unranked(results: AnyArray, order: AnyArray) -> AnyArray:
     if isinstance(results, np.ndarray):
         return results if order is None else host_sort.unranked(results, order)
-    return jnp.put_along_axis(results, order, results, -1, inplace=False)
+
+    def put_back(row: jax.Array, order: jax.Array) -> jax.Array:
+        return row.at[order].set(row, unique_indices=True, wrap_negative_indices=False)
+
+    return jnp.vectorize(put_back, signature="(n),(n)->(n)")(results, order)
 
 
 def times(values: AnyArray, factor: AnyArray) -> AnyArray:

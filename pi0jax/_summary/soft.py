@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from pi0jax._kernels.bins import Bins, bin_index
 from pi0jax._kernels.profile import EVEN_BINS, NEAR_ONE, NEAR_ZERO, PROFILE_BINS
+from pi0jax._kernels.tallies import add_by_place, scattered
 from pi0jax._math.numerics import scatter_by_row
 from pi0jax._math.options import check_option, real_option
 
@@ -103,14 +104,13 @@ def _moved_up(bins: Bins, values: Array, width: Array) -> tuple[Array, Array]:
     return jnp.where(present, _share_above(offset / jnp.minimum(room, width)) - hard, 0), edge
 
 
-def _add_by_edge(bins: Bins, amounts: Array, edge: Array) -> Array:
-    totals = jnp.zeros(len(bins) - 1, amounts.dtype)
-    return totals.at[edge].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
-
-
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _across_edges(bins: Bins, values: Array, width: Array) -> Array:
-    return scatter_by_row(lambda v, w: _add_by_edge(bins, *_moved_up(bins, v, w)), values, width)
+    def of_row(values: Array, width: Array) -> Array:
+        moved, edge = _moved_up(bins, values, width)
+        return add_by_place(len(bins) - 1, edge, moved)
+
+    return scatter_by_row(of_row, values, width)
 
 
 @_across_edges.defjvp
@@ -119,7 +119,7 @@ def _across_edges_jvp(bins: Bins, primals: Any, tangents: Any) -> tuple[Array, A
     @jax.checkpoint
     def change(primals: Any, tangents: Any) -> Array:
         _, moved, edge = jax.jvp(partial(_moved_up, bins), primals, tangents, has_aux=True)
-        return _add_by_edge(bins, moved, edge)
+        return scattered(len(bins) - 1, edge, moved)
 
     return _across_edges(bins, *primals), change(primals, tangents)
 
