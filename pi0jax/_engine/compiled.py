@@ -32,6 +32,7 @@ _CPU_OPTIONS = {
 _GPU_OPTIONS = {
     "xla_gpu_autotune_level": 0,  # timing rival kernels takes most of a first call
     "xla_gpu_enable_triton_gemm": False,
+    "xla_disable_hlo_passes": "triton-softmax-rewriter",  # doubles the time to compile
     "xla_gpu_exclude_nondeterministic_ops": True,
 }
 _SMALL = 2**14  # values

@@ -4,9 +4,7 @@ All of it runs in NumPy and JAX alike, on rows padded with NaN.
 """
 
 from collections.abc import Sequence
-from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -35,9 +33,9 @@ def _rank_edges(axis: Axis, x: AnyArray, p: AnyArray) -> AnyArray:
 
 
 def _edges_below(edges: AnyArray, x: AnyArray) -> AnyArray:
-    if not isinstance(x, np.ndarray):
-        return jax.vmap(partial(jnp.searchsorted, method="compare_all"))(edges, x)
     # A comparison per edge is vectorised, and so beats a search.
+    if not isinstance(x, np.ndarray):
+        return sum((x > edge).astype(np.int32) for edge in jnp.split(edges, edges.shape[1], 1))
     below, above = np.zeros(x.shape, np.uint8), np.empty(x.shape, bool)
     for edge in edges.T:
         below += np.greater(x, edge[:, None], out=above).view(np.uint8)
