@@ -17,6 +17,10 @@ ON_ANY_INPUT = {
         partial(f, method="lfdr_mean") for f in (pi0jax.estimate, pi0jax.estimate_groups)
     ),
     "qvalues": (pi0jax.qvalues, lambda p, groups: pi0jax.qvalues(p, groups=groups)),
+    "qvalues, pi0=1": (
+        partial(pi0jax.qvalues, pi0=1),
+        lambda p, groups: pi0jax.qvalues(p, 1, groups=groups),
+    ),
 }
 """One job of each kind, and its grouped form: from counts, from sorted values, and per value."""
 

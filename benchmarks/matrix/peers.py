@@ -80,13 +80,14 @@ def fastest(job, p, batched=True):
         some = _sample(p, values // 2, values)
         some = np.tile(some, (max(values // 4 // some.size, 1), 1))  # R's clock counts milliseconds
         seconds = r_loop(f"tryCatch({_IN_R[job]}, error = function(e) 0)", some, len(some))[0]
-        times += [(seconds * p.size / some.size, "R")] * bool(seconds > 0)
+        if seconds > 0:
+            times.append((seconds * p.size / some.size, "R"))
     return min(times, default=(np.nan, ""))
 
 
 def grouped(job, values, groups):
     """Like `fastest`, for a peer that pandas hands one group after another."""
-    table = pd.DataFrame({"p": values, "group": groups})
+    job, table = job.removesuffix(", pi0=1"), pd.DataFrame({"p": values, "group": groups})
     for library, function in _installed(_IN_PYTHON.get(job, [])):
 
         def work(p, function=function):

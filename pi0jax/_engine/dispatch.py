@@ -106,7 +106,7 @@ def run(rule: Rule, rows: Rows, raising: bool) -> Outcome:
     """Apply the rule to each data set. If `raising`, a value outside [0, 1] is an error."""
     if runs_on_host(rows):
         if outcome := small.run(rule, rows):
-            if raising and int(Flag.INVALID) in outcome.flags.flat:
+            if raising and int(Flag.INVALID) in np.asarray(outcome.flags).flat:
                 raise_if_invalid(rows, np.ravel(outcome.flags) == Flag.INVALID)
             return as_result(outcome, rows) if rows.shape else like_input(outcome, rows.arrays)
         if not is_traced(rule):

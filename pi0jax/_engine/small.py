@@ -64,7 +64,7 @@ def _run(blank: Plan, scale: Scale, width: int, words: jax.Array) -> _Packed:
     before = np.tri(_ROWS, k=-1, dtype=np.int32)
     starts, firsts = ((before * x).sum(1, dtype=jnp.int32) for x in (lengths, segments))
     numbered = jnp.arange(math.prod(_SEGMENTS), dtype=jnp.int32).reshape(_SEGMENTS)
-    owners = sum((numbered >= firsts[row]).astype(jnp.int32) for row in range(1, _ROWS))
+    owners: Any = sum((numbered >= firsts[row]).astype(jnp.int32) for row in range(1, _ROWS))
     tables = jnp.stack([starts, lengths, firsts]), owners, segments.sum(dtype=jnp.int32)
     counters, largest = count_window(scale.to_p, plan.binnings, words, *tables)
     values = words[:width].view(largest.dtype)[:, 0] if width else None

@@ -209,5 +209,5 @@ def restorer(native: Any) -> Restore:
     if not is_series(native):
         return unchanged
     if _comes_from(native, {"pandas"}):  # many times quicker than through narwhals
-        return partial(type(native), index=native.index, name=native.name, copy=False)
+        return partial(native.__class__, index=native.index, name=native.name, copy=False)
     return lambda values: _new_series(_wrap(native), values).to_native()

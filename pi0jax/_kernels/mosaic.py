@@ -129,4 +129,6 @@ def count_rows(
     sums, keys = sums_and_maximum(lanes.in_bytes([found]), found)
     digits = lanes.unpacked([x[..., :-1] for x in sums]).reshape(*found.shape[:2], words, -1, 32)
     counts = digits << np.arange(digits.shape[-2], dtype=np.int32)[:, None]
-    return counts.sum((1, 3), dtype=jnp.int32).reshape(*rows, -1), keys[..., -1].max(1).reshape(rows)
+    return counts.sum((1, 3), dtype=jnp.int32).reshape(*rows, -1), keys[..., -1].max(1).reshape(
+        rows
+    )

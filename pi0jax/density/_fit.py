@@ -117,8 +117,8 @@ def _bin_on_host(
         values = np.sort(_survey.unrounded(values, step, scale))
     edges = scale.per_value().from_unit(np.arange(1, bins) / bins).astype(values.dtype)
     below = np.empty(edges.shape, np.int64)
-    for i, size in enumerate(n.tolist()):
-        below[i] = values[i, :size].searchsorted(edges[i])
+    for row, size in enumerate(n.tolist()):
+        below[row] = values[row, :size].searchsorted(edges[row])
     counts = np.diff(below, prepend=0, append=n[:, None])
     binned = _Binned.of(counts, _survey.allowed_quantiles(sample, step), scale)
     return *jax.tree.map(lambda x: x.astype(rows.dtype), (binned, scale)), n
