@@ -333,6 +333,15 @@ def test_a_regression_on_a_few_doses_passes_through_their_means(rng, doses):
     np.testing.assert_allclose(fit(between), np.interp(between, doses, means), atol=0.05)
 
 
+@pytest.mark.parametrize(("share", "noise"), [(0.5004, 1), (0.4996, 1), (0.3007, 1), (0.3003, 0)])
+def test_a_gap_between_two_groups_stays_empty_and_keeps_the_mean(rng, share, noise):
+    n = 200_000
+    x = noise * rng.normal(size=n) + 1e4 * (np.arange(n) < share * n)
+    fit = density.fit(x)
+    assert fit.cdf([2000, 8000]) == pytest.approx(1 - share, abs=0.5 / n**0.5)
+    assert fit.expect(lambda t: t) == pytest.approx(x.mean(), abs=x.std() / n**0.5)
+
+
 def test_a_regression_stays_within_its_data_across_gaps(rng):
     x = rng.choice(np.r_[np.linspace(0, 1, 40), np.linspace(5, 6, 40)], 800)
     fit = density.regression(x, np.sin(x) + 0.3 * rng.normal(size=800), support=(-3, 9))

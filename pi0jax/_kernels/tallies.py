@@ -24,7 +24,8 @@ def add_by_place(size: int, places: Int[Array, " n"], amounts: Array) -> Array:
     """`scattered`, without the atomic additions that a GPU would make in no fixed order."""
 
     def compared(places: Array, amounts: Array) -> Array:
-        return jnp.where(places == np.arange(size, dtype=np.int32)[:, None], amounts, 0).sum(-1)
+        each_place = np.arange(size, dtype=np.int32)[:, None]
+        return jnp.where(places[None] == each_place, amounts[None], 0).sum(-1)
 
     scatter = partial(scattered, size)
     if size > _MOST_PLACES_COMPARED:

@@ -16,6 +16,8 @@ from pi0jax.density._survey import CLOSELY_HELD, LEVELS
 
 _MOST_TILT = 0.02  # of the mass; between levels that are 0.1 apart, the CDF then still rises
 _TILT_MISSES_BY = 0.2  # of the allowed range, at most, as it acts on whole bins
+_CLEAR_STRETCH = 3.0
+_PARTS = np.array([0, 0.5, 1])
 
 
 def tilted(heights: Float[Array, " bins"], least: Array, greatest: Array) -> Float[Array, " bins"]:
@@ -54,13 +56,33 @@ class Anchors(NamedTuple):
         return cls(*jnp.array([[0, 1], [0, 1]], dtype))
 
     @classmethod
-    def holding(cls, heights: Float[Array, " bins"], least: Array, greatest: Array) -> "Anchors":
+    def holding(
+        cls, heights: Float[Array, " bins"], counts: Array, least: Array, greatest: Array
+    ) -> "Anchors":
         fitted = _unit.quantile(heights, LEVELS.astype(heights.dtype))
         margin = _TILT_MISSES_BY * (greatest - least)
         # A quantile that is free must still lie between its neighbours that are held.
         ceiling = jax.lax.cummin(greatest + margin, reverse=True)
         moved = jax.lax.cummax(jnp.clip(fitted, least - margin, ceiling))
-        return cls(*(jnp.pad(x, 1, constant_values=(0, 1)) for x in (fitted, moved)))
+        anchors = cls(*(jnp.pad(x, 1, constant_values=(0, 1)) for x in (fitted, moved)))
+        return anchors._following(heights, counts)
+
+    def _following(self, heights: Float[Array, " bins"], counts: Array) -> "Anchors":
+        """With more anchors, so that the mass on a stretched piece lies where the counts do.
+
+        Such a piece spans a gap in the sample, which it would otherwise fill evenly.
+        """
+        bins, parts = len(counts), _PARTS.astype(counts.dtype)
+        (start, end), (low, high) = ((x[:-1, None], x[1:, None]) for x in self)
+        first, last = jnp.ceil(low * bins + 0.5), jnp.floor(high * bins - 0.5)
+        edges = jnp.round(first + parts * (last - first))
+        below = jnp.pad(jnp.cumsum(counts), (1, 0)) / jnp.maximum(counts.sum(), 1)
+        found = _unit.quantile(heights, below.take(edges.astype(jnp.int32), mode="clip"))
+        stretched = (first <= last) & (high - low > _CLEAR_STRETCH * (end - start))
+        fitted = jnp.where(stretched, jnp.clip(found, start, end), start)
+        moved = jnp.where(stretched, edges / bins, low)
+        tables = jnp.hstack([start, fitted]), jnp.hstack([low, moved])
+        return Anchors(*(jnp.pad(x.ravel(), (0, 1), constant_values=1) for x in tables))
 
     def forward(self, u: Array) -> Array:
         return _broken_line(u, self.fitted, self.moved)[0]

@@ -54,8 +54,12 @@ class _Curve(NamedTuple):
 
     def quadrature(self) -> tuple[Array, Array]:
         """Points, and the mass that each stands for."""
-        rule = panel_rule(np.linspace(0, 1, len(self.heights) + 1), 2)
-        u, weights = (jnp.asarray(x.ravel(), self.heights.dtype) for x in rule)
+        dtype = self.heights.dtype
+        edges = np.linspace(0, 1, len(self.heights) + 1, dtype=dtype)
+        edges = jnp.sort(jnp.append(edges, self.anchors.fitted))[:, None]  # where a gap may open
+        nodes, shares = (x.astype(dtype) for x in panel_rule(np.array([0.0, 1.0]), 2))
+        widths = jnp.diff(edges, axis=0)
+        u, weights = (edges[:-1] + widths * nodes).ravel(), (widths * shares).ravel()
         return self._placed(u), _unit.pdf(self.heights, u) * weights
 
 

@@ -55,7 +55,7 @@ def _smooth(method: Method, counts: Array, least: Array, greatest: Array) -> _Sm
     anchors = Anchors.none(counts.dtype)
     if method.follows_quantiles:
         heights = tilted(heights, least, greatest)
-        anchors = Anchors.holding(heights, least, greatest)
+        anchors = Anchors.holding(heights, counts, least, greatest)
     filled = (counts.sum() > 0) & ~jnp.isnan(least).any()  # as where the range overflows
     heights, smoothing = (jnp.where(filled, x, jnp.nan) for x in (heights, smoothing))
     return _Smooth(heights, anchors, smoothing, filled & converged)
