@@ -3,6 +3,10 @@
 Without a GPU, the CPU is made to take the accelerator's way through the code.
 """
 
+import os
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +16,7 @@ import pi0jax
 from pi0jax import Flag, density, simulate, theory
 from pi0jax._engine import dispatch
 from pi0jax._kernels import planes, profile
-from tests.helpers import assert_same, forget_programs, mixture
+from tests.helpers import ROOT, assert_same, forget_programs, mixture
 
 pytestmark = pytest.mark.device
 
@@ -107,12 +111,28 @@ def test_a_sweep_on_the_device_has_storeys_exact_variance(on_device):
     assert on_device(variance).item() == pytest.approx(0.86 * (2 - 0.86) / 2000, rel=0.08)
 
 
+def test_other_processes_give_the_same_bits_from_the_cache_and_without(tmp_path):
+    script = """
+import jax, pi0jax
+p = jax.random.uniform(jax.random.key(0), (2**10, 2**16)) ** 1.25
+print(pi0jax.estimate(p, "smoother").pi0.tobytes().hex())
+"""
+    outputs = {
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"PI0JAX_CACHE": cache}, cwd=ROOT
+        )
+        for cache in (str(tmp_path), str(tmp_path), "off")
+    }
+    assert len(outputs) == 1
+    assert list(tmp_path.glob("*/*.executable"))
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype"), [((6, 70_001), "f4"), ((6, 4096), "f8"), ((2, 3, 2**21), "f4")]
 )
 def test_the_device_counts_what_the_host_counts(rng, on_device, monkeypatch, shape, dtype):
-    used, kernel = [], planes.count_digits
-    monkeypatch.setattr(planes, "count_digits", lambda *x: used.append(1) or kernel(*x))
+    used, kernel = [], planes.count_rows
+    monkeypatch.setattr(planes, "count_rows", lambda *x, **y: used.append(1) or kernel(*x, **y))
     monkeypatch.setenv("PI0JAX_MOSAIC", "1")  # has an effect only on a Hopper GPU
     monkeypatch.setattr("pi0jax._kernels.mosaic._WORTH_A_KERNEL", 0)
     p = mixture(rng, shape).astype(dtype)
