@@ -9,6 +9,7 @@ import pytest
 
 import pi0jax
 from pi0jax import density, simulate, theory
+from pi0jax._engine import compiled
 from pi0jax._kernels import mosaic, profile
 from tests.helpers import mixture
 
@@ -52,6 +53,11 @@ def for_cuda(function, *shape, dtype=jnp.float32):
 @pytest.mark.slow
 def test_it_lowers_for_cuda_without_a_host_callback(name):
     assert "callback" not in for_cuda(TRACED[name], 8, 1000)
+
+
+def test_this_jax_knows_the_options_for_a_gpu():
+    doubled = jax.jit(lambda x: 2 * x, compiler_options=compiled._options("gpu", small=False))
+    assert doubled(3) == 6
 
 
 @needs_mosaic

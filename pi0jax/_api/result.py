@@ -210,7 +210,7 @@ class Estimate:
         head, *body = format_table(self.to_records(rows))
         if cut:
             body.insert(half, "...")
-        title = f"Estimate by {self.method}: {count} data set{'s' * (count != 1)}"
+        title = f"Estimate by {self.method}: {count} data set{'' if count == 1 else 's'}"
         if not np.isnan(np.asarray(self.upper)).all():
             title += f", {100 * self.level:g}% intervals"
         return "\n".join([title, head, *body, *self.advice.splitlines()])

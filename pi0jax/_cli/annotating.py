@@ -80,7 +80,9 @@ def _outcome(
     flags: np.ndarray = np.zeros(len(n), int)
     inflation = mean = sd = unknown
     if fit is not None and rule.null is not None:
-        flags, mean, sd = np.ravel(fit.flags), np.ravel(fit.null.mean), np.ravel(fit.null.sd)
+        flags = np.ravel(fit.flags)
+        mean = np.ravel(fit.null.mean)
+        sd = np.ravel(fit.null.sd)
     if fit is not None and rule.pi0 is None:
         # Among more tests than are listed, q-values take π0 as 1.
         shares = np.where(n < (rule.settings.n_tests or 0), 1, fit.pi0)

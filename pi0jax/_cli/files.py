@@ -68,7 +68,7 @@ class FileRun:
         if not request.together:
             self.studies = {path: sources for path, sources in found if sources}
         elif not self.failed:
-            name = paths[0] + f" and {len(paths) - 1} more" * (len(paths) > 1)
+            name = f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else paths[0]
             self.studies = {name: [source for _, sources in found for source in sources]}
         for sources in self.studies.values():
             _check_distinct(sources)

@@ -33,7 +33,9 @@ def _paths_in(folder: str, arguments: Sequence[str], sources: Sequence[Source]) 
     is_flat = len(set(names)) == len(names) and not any(map(os.path.isdir, arguments))
     for source, name in zip(sources, names, strict=True):
         name = name if is_flat else os.path.relpath(source.path, root)
-        paths[source.path] = os.path.join(folder, name + ".csv" * (ending_of(name) in _WORKBOOKS))
+        if ending_of(name) in _WORKBOOKS:
+            name += ".csv"
+        paths[source.path] = os.path.join(folder, name)
     return paths
 
 
@@ -98,7 +100,8 @@ class Targets:
         """Each of `added` has a value per test, and counts its source among `Study.columns`."""
         done = 0
         for file in study.files:
-            tests = slice(done, done := done + int(np.count_nonzero(file.kept)))
+            tests = slice(done, done + int(np.count_nonzero(file.kept)))
+            done = tests.stop
             own = [
                 new._replace(
                     source=file.columns[new.source], values=_spread(new.values[tests], file.kept)

@@ -29,7 +29,9 @@ def _knots(x: np.ndarray) -> np.ndarray:
 def _roughness(knots: np.ndarray) -> np.ndarray:
     """The integrals of the products of the splines' second derivatives, which are linear."""
     bends = splines.basis(knots, knots, derivative=2)
-    start, change, width = bends[:-1], np.diff(bends, axis=0), np.diff(knots)[:, None]
+    start = bends[:-1]
+    change = np.diff(bends, axis=0)
+    width = np.diff(knots)[:, None]
     mixed = (start * width).T @ change
     return (start * width).T @ start + (mixed + mixed.T) / 2 + _THIRD * (change * width).T @ change
 

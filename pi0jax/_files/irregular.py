@@ -31,11 +31,9 @@ class Irregular:
     """Judges rows by what the columns of the first rows hold."""
 
     def __init__(self, layout: Layout) -> None:
-        self._separator, self._width, self._sample = (
-            layout.separator,
-            len(layout.names),
-            layout.sample,
-        )
+        self._separator = layout.separator
+        self._width = len(layout.names)
+        self._sample = layout.sample
         self._numeric = [
             mostly_numbers(row[column] for row in layout.sample) for column in range(self._width)
         ]
@@ -88,7 +86,8 @@ class Irregular:
             )
         if record.stray_quote and (self._separator != "\t" or len(cells) != width):
             raise FileProblem("has a quotation mark that is not closed properly")
-        counts = f"has {len(cells)} cell{'s' * (len(cells) > 1)}, but the table has {width} columns"
+        noun = "cells" if len(cells) > 1 else "cell"
+        counts = f"has {len(cells)} {noun}, but the table has {width} columns"
         if "".join(cells[width:]).strip():
             raise FileProblem(counts)
         if len(cells) < width and not self._lacks_only_last_cells(cells, used):

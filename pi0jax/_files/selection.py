@@ -121,13 +121,14 @@ def _shown(table: Table, columns: Sequence[int]) -> str:
 
 def _remark(table: Table, tests: list[Tests], free: list[int], request: Request) -> str:
     chosen = [test.column for test in tests]
-    remark = f"using column{'s' * (len(chosen) > 1)} {_shown(table, chosen)}"
+    remark = f"using {'columns' if len(chosen) > 1 else 'column'} {_shown(table, chosen)}"
     if errors := [test.errors for test in tests if test.errors is not None]:
         of_ratio = any(map(is_ratio_name, names_of(table, chosen)))
-        remark += f"{', its log' * of_ratio} over {_shown(table, errors)}"
+        remark += f"{', its log' if of_ratio else ''} over {_shown(table, errors)}"
     for scale in dict.fromkeys(test.scale for test in tests if test.scale.name != "p"):
         remark += f", as {_SCALE_WORDS.get(scale.name, f'{scale.name} p')}"
-        remark += f" ({scale.alternative})" * (scale.name == "z")
+        if scale.name == "z":
+            remark += f" ({scale.alternative})"
     if not request.columns:
         left = [column for column in free if column not in {*chosen, *errors}]
         if not request.wide:

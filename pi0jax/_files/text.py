@@ -27,7 +27,9 @@ _META_LINES = re.compile(rb"(?:##.*\n(?=##))*+")  # all but the last, which may 
 
 Types = dict[int, pa.DataType]
 """How Arrow is to read each column that is wanted."""
-NUMBERS, TEXT, LABELS = pa.float64(), pa.binary(), pa.dictionary(pa.int32(), pa.binary())
+NUMBERS = pa.float64()
+TEXT = pa.binary()
+LABELS = pa.dictionary(pa.int32(), pa.binary())
 
 
 def column_types(numbers: Sequence[int], labels: Sequence[int]) -> Types:

@@ -110,10 +110,8 @@ class Rows(abc.ABC):
 
     def padded(self, chosen: np.ndarray, width: int) -> np.ndarray:
         """A copy of the chosen rows, filled up with NaN."""
-        table, rows = (
-            aligned_empty((len(chosen), width), self.dtype),
-            map(self.row, chosen.tolist()),
-        )
+        table = aligned_empty((len(chosen), width), self.dtype)
+        rows = map(self.row, chosen.tolist())
         if 0 < width <= _LONGEST_JOINED and len(chosen):
             table.fill(np.nan)
             table[np.arange(width) < self.lengths[chosen, None]] = np.concatenate(list(rows))

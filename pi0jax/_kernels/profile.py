@@ -47,7 +47,9 @@ def narrow(halves: UInt[Array, "*shape 2"]) -> Float[Array, " *shape"]:
     CPU fill its vectors with 32-bit lanes.
     """
     low, high = halves[..., 0], halves[..., 1]
-    one, infinity, rebias = np.uint32(0x3FF00000), np.uint32(0x7FF00000), np.uint32(896 << 20)
+    one = np.uint32(0x3FF00000)
+    infinity = np.uint32(0x7FF00000)
+    rebias = np.uint32(896 << 20)
     sticky = high | jnp.minimum(low, 1)
     # The sign bit puts negative values above 1.
     outside = (high + (low > ULPS_ABOVE_ONE[8]) > one) & (sticky != _float32_bits(-0.0))

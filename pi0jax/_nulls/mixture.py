@@ -69,7 +69,9 @@ def _first_guess(counts: Array, edges: np.ndarray, signed: bool) -> tuple[Array,
 
 def _density(x: Array, z: np.ndarray, widths: np.ndarray) -> tuple[Array, Array]:
     """The mixture's mean density in bins at z, and its derivatives in the parameters x."""
-    sd, beyond, spread = jnp.exp(x[_LOG_SD]), jnp.exp(x[_PLACES]), jnp.exp(2 * x[_SPREAD])
+    sd = jnp.exp(x[_LOG_SD])
+    beyond = jnp.exp(x[_PLACES])
+    spread = jnp.exp(2 * x[_SPREAD])
     sides, one = _SIDES.astype(x.dtype), jnp.ones(1, x.dtype)
     places = jnp.concatenate([0 * one, sides * (_NEAREST + beyond), sides * _FAR])[:, None]
     own = jnp.concatenate([one, one * spread, one * spread, *[one * _FAR_VARIANCE] * 2])[:, None]

@@ -57,11 +57,9 @@ class Summary(eqx.Module):
                 f"cannot add summaries of shapes {self.largest.shape} and {other.largest.shape}"
             )
         xp = namespace(self.largest, other.largest)
-        largest, first, second = (
-            xp.maximum(self.largest, other.largest),
-            self.counters,
-            other.counters,
-        )
+        largest = xp.maximum(self.largest, other.largest)
+        first = self.counters
+        second = other.counters
         if is_traced((first, second)):
             # The counters' type cannot grow here, so a data set that outgrows it becomes invalid.
             largest = xp.where(self.n + other.n < 0, np.inf, largest)

@@ -118,10 +118,8 @@ def biased_sample(
     weights = np.array([np.broadcast_to(function(x), x.shape) for function in functions], float)
     if not ((weights >= 0).all() and (weights[stratum.astype(int), np.arange(len(x))] > 0).all()):
         raise ValueError("bias must not be negative, and must be positive where it gave a value")
-    sizes, jumps = (
-        np.bincount(stratum.astype(int), minlength=len(functions)),
-        np.full(len(x), 1 / len(x)),
-    )
+    sizes = np.bincount(stratum.astype(int), minlength=len(functions))
+    jumps = np.full(len(x), 1 / len(x))
     for _ in range(_MOST_ROUNDS):
         before, jumps = jumps, 1 / (sizes / np.maximum(weights @ jumps, 1e-300) @ weights)
         jumps /= jumps.sum()

@@ -42,11 +42,9 @@ def covariate(p: Any, x: Any, *, fdr: float = 0.05, figure: Figure | None = None
         labels = [f"{value:.3g}" for value in np.quantile(numbers[order], ticks, method="nearest")]
     else:
         codes, starts = np.unique(numbers[order], return_index=True)
-        members, places, style = (
-            np.split(order, starts[1:]),
-            np.arange(len(codes), dtype=float),
-            "o",
-        )
+        members = np.split(order, starts[1:])
+        places = np.arange(len(codes), dtype=float)
+        style = "o"
         ticks = places[:: -(-len(codes) // _MOST_TICKS)]
         labels = [as_label(column.levels[int(codes[int(tick)])]) for tick in ticks]
 

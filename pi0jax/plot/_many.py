@@ -64,10 +64,8 @@ def learned(pooled: Pooled, *, ax: Axes | None = None) -> Axes:
     """The spread of π0 that `pool` has learned, beside the share of data sets with no signal."""
     if not isinstance(pooled, Pooled) or pooled.learned is None:
         raise ValueError("there is nothing learned to plot; pass the result of pi0jax.pool")
-    ax, (pi0, shares) = (
-        axes_or_new(ax),
-        map(np.asarray, (pooled.learned.pi0, pooled.learned.shares)),
-    )
+    ax = axes_or_new(ax)
+    pi0, shares = map(np.asarray, (pooled.learned.pi0, pooled.learned.shares))
     signal, step = pi0 < 1, 1 / _SPREAD_BINS
     # Interpolating the running sum keeps the uneven grid from showing as a comb.
     rising, edges = shares[signal][::-1], np.linspace(0, 1, _SPREAD_BINS + 1)
@@ -92,6 +90,13 @@ def _mark_flags(ax: Axes, flags: np.ndarray) -> None:
         ax.legend(frameon=False, fontsize="small", ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
 
 
+def _write_in_cells(ax: Axes, result: Replication, size: float) -> None:
+    for i, j in np.argwhere(~np.isnan(result.pi1)).tolist():
+        colour = "white" if result.pi1[i, j] < 0.6 else "black"
+        text = f"{result.pi1[i, j]:.2f}\n({result.n[i, j]})"
+        ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=size)
+
+
 def replication(result: Replication, *, ax: Axes | None = None) -> Axes:
     """The π1 matrix as a heat map, with the number of p-values and the flags of each cell."""
     ax, count = axes_or_new(ax), max(result.pi1.shape)
@@ -100,9 +105,7 @@ def replication(result: Replication, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks(range(len(targets)), targets, rotation=40, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(len(studies)), studies)
     ax.set(xlabel="looked up in", ylabel="discovered in")
-    for i, j in np.argwhere(~np.isnan(result.pi1)).tolist() if count <= _MOST_ANNOTATED else ():
-        colour = "white" if result.pi1[i, j] < 0.6 else "black"
-        text = f"{result.pi1[i, j]:.2f}\n({result.n[i, j]})"
-        ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=min(10, 60 / count))
+    if count <= _MOST_ANNOTATED:
+        _write_in_cells(ax, result, min(10, 60 / count))
     _mark_flags(ax, result.flags)
     return ax

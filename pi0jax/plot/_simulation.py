@@ -155,10 +155,8 @@ def sweep(
     panels = panels if len(panels) <= _MOST_PANELS else _overlaid(panels)
     names = dict.fromkeys(name for lines in panels.values() for name in lines)
     styles = {name: _style(number, len(names)) for number, name in enumerate(names)}
-    figure, columns = (
-        figure_or_new(figure),
-        2 if len(panels) == 4 else min(len(panels), _PANELS_PER_ROW),
-    )
+    figure = figure_or_new(figure)
+    columns = 2 if len(panels) == 4 else min(len(panels), _PANELS_PER_ROW)
     rows = -(-len(panels) // columns)
     figure.set_size_inches(4.2 * columns + 2.5, 3.4 * rows)
     entries: dict[str, Any] = {}

@@ -80,10 +80,8 @@ class Mixture(Model):
         starts = as_weight(starts)
         for component, own_key, start in zip(self.components, keys, starts, strict=True):
             own_p, own_null = component.draw(own_key, shape)
-            p, null = (
-                jnp.where(choice >= start, own_p, p),
-                jnp.where(choice >= start, own_null, null),
-            )
+            p = jnp.where(choice >= start, own_p, p)
+            null = jnp.where(choice >= start, own_null, null)
         return p, null
 
 

@@ -124,10 +124,8 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         for key, kinds in {"level": float, "keep_estimates": bool}.items():
             if key in settings and not isinstance(settings[key], kinds):
                 raise ValueError(f"{key} must be a {kinds.__name__}, got {settings[key]!r}")
-        models, methods = (
-            _named(settings["models"], _model),
-            _named(settings.get("methods", "auto"), _method),
-        )
+        models = _named(settings["models"], _model)
+        methods = _named(settings.get("methods", "auto"), _method)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
     return settings | {"models": models, "methods": methods}

@@ -30,7 +30,7 @@ def _by_search(u: Array, n: Array, chance: Array) -> Array:
 
 
 def _by_expansion(u: Array, n: Array, chance: Array) -> Array:
-    """The asymptotic series of the binomial quantile in the normal one."""
+    """The asymptotic series of the binomial quantile in the normal one (Cornish and Fisher)."""
     w = 2**0.5 * erfinv(2 * u - 1)
     product, skew, square = chance * (1 - chance), 1 - 2 * chance, w**2
     inverse_sd = jax.lax.rsqrt(jnp.maximum(n * product, 1))

@@ -85,7 +85,9 @@ class WithCovariate(Model):
             profile = getattr(self, name)
             check_option(name, profile, lambda values: values != (), "one or more values")
             values = _extremes(profile) if callable(profile) else profile
-            for value in () if is_traced(values) else np.ravel(values).tolist():
+            if is_traced(values):
+                continue
+            for value in np.ravel(values).tolist():
                 check_option(name, value, lambda v: 0 <= v <= most, rule)  # noqa: B023
 
     @property

@@ -74,9 +74,10 @@ def _checked_batch(batch: int | None, methods: Grid[Estimator], replicates: int)
             f"{learners[0]} learns from a batch of data sets, so its error depends on how many; "
             "state that, as in batch=200"
         )
-    if batch is not None and replicates % (
-        batch := whole_number("batch", batch, 1, MOST_IN_A_BATCH)
-    ):
+    if batch is None:
+        return None
+    batch = whole_number("batch", batch, 1, MOST_IN_A_BATCH)
+    if replicates % batch:
         raise ValueError(f"replicates must be a multiple of batch, got {replicates} and {batch}")
     return batch if learners else None
 
@@ -246,16 +247,21 @@ def sweep(
         devices: by default all, those of other processes included.
         progress: is called with the share done.
     """
-    named, estimators, levels = _named_models(models), _named_methods(methods), _fdr_levels(fdr)
+    named = _named_models(models)
+    estimators = _named_methods(methods)
+    levels = _fdr_levels(fdr)
     sizes = tuple(
         dict.fromkeys(whole_number("each size", n, 1, MOST_COUNTED) for n in _listed(sizes))
     )
     check_option("sizes", sizes, len, "one or more numbers")
+    replicates = whole_number("replicates", replicates, 1, MOST_REPLICATES)
+    seed = whole_number("seed", seed, 0, 2**63 - 1)
+    level = checked_level(level)
     settings: dict[str, Any] = {
         "sizes": sizes,
-        "replicates": (replicates := whole_number("replicates", replicates, 1, MOST_REPLICATES)),
-        "seed": (seed := whole_number("seed", seed, 0, 2**63 - 1)),
-        "level": (level := checked_level(level)),
+        "replicates": replicates,
+        "seed": seed,
+        "level": level,
         "fdr": levels[0] if isinstance(fdr, Real) else levels or None,
         "keep_estimates": bool(keep_estimates),
         "batch": _checked_batch(batch, estimators, replicates),

@@ -91,7 +91,9 @@ class Auto(Estimator):
         return Auto(any_bins=True, exact_null=self.exact_null)
 
     def __call__(self, sample: Sample, level: Level) -> Fit:
-        found, n, z = diagnose(sample), jnp.maximum(sample.n, 1), normal_multiplier(level)
+        found = diagnose(sample)
+        n = jnp.maximum(sample.n, 1)
+        z = normal_multiplier(level)
         resolved = sample.binnings[0].nearly_refines(PROFILE_BINS)
         smooth = _averaged(found, n, resolved)
         reach, counts = _own_range(sample, found)

@@ -104,11 +104,9 @@ def model_average(
     # The prior observation: share · π0 + c = share.
     belief, expected = (1 / signal**2) * (1 / share_sd**2), share * (1 - level)
     ones, xs, xxs = ones + belief * share**2, xs + belief * share, xxs + belief
-    ys, xys, yys = (
-        ys + belief * share * expected,
-        xys + belief * expected,
-        yys + belief * expected**2,
-    )
+    ys = ys + belief * share * expected
+    xys = xys + belief * expected
+    yys = yys + belief * expected**2
 
     per_one = 1 / ones
     mean_x, mean_y = xs * per_one, ys * per_one
