@@ -47,8 +47,8 @@ class Replicates(NamedTuple):
     effects: AnyArray = None
     truth: AnyArray = None
 
-    def terms(self, pi0: float) -> np.ndarray:
-        """Shape [methods, terms, replicates]."""
+    def terms(self, pi0: float) -> list[np.ndarray]:
+        """Each has the shape [methods, replicates]."""
         truth = pi0 if self.truth is None else self.truth
         error, has_interval = self.pi0 - truth, ~np.isnan(self.upper)
         square, width = error**2, np.where(has_interval, self.upper - self.lower, 0)
@@ -58,33 +58,35 @@ class Replicates(NamedTuple):
             for bits in (-1, *map(int, FLAGS.values()))
         ]
         powers = (error, square, square * error, square**2)
-        return np.stack([*powers, has_interval, covered, width, width**2, *flags], 1)
+        return [*powers, has_interval, covered, width, width**2, *flags]
 
     @property
     def proportions(self) -> np.ndarray:
         """Of the discoveries that are false."""
         return self.false / np.maximum(self.false + self.true, 1)
 
-    def fdr_terms(self) -> np.ndarray:
-        """Shape [methods, levels, terms, replicates]."""
+    def fdr_terms(self) -> list[np.ndarray]:
+        """Each has the shape [methods, levels, replicates]."""
         figures = self.proportions, self.true / np.maximum(self.effects, 1), self.false + self.true
-        return np.stack([figure**power for figure in figures for power in (1, 2)], 2)
+        return [figure.astype(float) ** power for figure in figures for power in (1, 2)]
 
 
-def _in_turn(totals: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """One term at a time, so that the rounding does not depend on chunks or on restarts."""
-    terms[..., 0] += totals
-    return np.cumsum(terms, -1)[..., -1]
+def _in_turn(total: np.ndarray, term: np.ndarray) -> np.ndarray:
+    """One entry at a time, so that the rounding does not depend on chunks or on restarts."""
+    if term.dtype == bool:
+        return total + term.sum(-1)
+    running = np.concatenate([total[..., None], term], -1)
+    return np.cumsum(running, -1, out=running)[..., -1]
 
 
-def added(totals: np.ndarray, terms: np.ndarray, batch: int | None) -> np.ndarray:
-    """`terms` must hold whole batches, and is overwritten."""
-    sums, squares = np.split(totals, 2, -1)
-    if batch is None:
-        squares = np.full_like(squares, np.nan)
-    else:
-        squares = _in_turn(squares, terms.reshape(*terms.shape[:-1], -1, batch).sum(-1) ** 2)
-    return np.concatenate([_in_turn(sums, terms), squares], -1)
+def added(totals: np.ndarray, terms: list[np.ndarray], batch: int | None) -> np.ndarray:
+    """`terms` must hold whole batches."""
+    if batch is not None:
+        terms = terms + [x.reshape(*x.shape[:-1], -1, batch).sum(-1) ** 2 for x in terms]
+    result = np.full_like(totals, np.nan)
+    for place, term in enumerate(terms):
+        result[..., place] = _in_turn(totals[..., place], term)
+    return result
 
 
 def tallied(proportions: np.ndarray) -> Counter[float]:
