@@ -13,7 +13,7 @@ import pi0jax
 from pi0jax._fdr.covariates import cells, mixture
 from pi0jax._fdr.covariates.layout import Layout, terms_of
 from pi0jax._fdr.p_bins import P_BINS, bin_of
-from pi0jax._math.linear import inverse
+from pi0jax._math.linear import interpolated, inverse
 from pi0jax._math.numerics import stable_numerics
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -59,6 +59,15 @@ def test_sweeps_invert_a_matrix(rng):
     root = rng.normal(size=(9, 20)) * np.logspace(-2, 3, 9)[:, None]
     with jax.enable_x64(True), stable_numerics():
         assert_allclose(inverse(jnp.asarray(root @ root.T)), np.linalg.inv(root @ root.T), 1e-9)
+
+
+def test_interpolation_is_numpys_beside_ties_and_beyond_the_ends(rng):
+    points, values = np.sort(rng.integers(0, 12, 20)).astype(float), rng.normal(size=20)
+    x = rng.uniform(-2, 14, (5, 40))
+    for ends in (points, np.r_[points[0], points[:-2], points[-3]]):
+        with jax.enable_x64(True), stable_numerics():
+            found = interpolated(jnp.asarray(x), jnp.asarray(ends), values)
+        assert_allclose(found, np.interp(x, ends, values), atol=1e-12)
 
 
 def test_discoveries_come_near_those_of_the_true_local_fdr(rng):

@@ -10,7 +10,7 @@ from pi0jax._estimators.estimation import Answer, Estimation
 from pi0jax._flags import FEW_VALUES_BELOW, Flag
 from pi0jax._inputs.squashed import SCORE_BINS, score_edges
 from pi0jax._kernels.bins import Bins
-from pi0jax._math.linear import running_sum
+from pi0jax._math.linear import interpolated, running_sum
 from pi0jax._math.numerics import Level, normal_multiplier
 from pi0jax._nulls.declared import Null, StepUp
 from pi0jax._nulls.mixture import NullFit, fit_null
@@ -39,7 +39,7 @@ def _is_unclear(fit: NullFit, n: Array, tied: Array) -> Array:
 def _wide_sd(counts: Array, sizes: np.ndarray, n: Array) -> Array:
     """Of a null with mean 0 that holds nearly all scores, by their 80% quantile; at least 1."""
     order = np.argsort(sizes)
-    quantile = jnp.interp(0.8 * counts.sum(), running_sum(counts[order]), sizes[order])
+    quantile = interpolated(0.8 * counts.sum(), running_sum(counts[order]), sizes[order])
     return jnp.maximum(quantile / 1.28, 1).astype(n.dtype) * (1 + 2 / jnp.sqrt(n))
 
 

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pi0jax._math.numerics import ratio
+
 _LARGEST_MATRIX = 2**16
 
 
@@ -55,6 +57,13 @@ def running_sum(x: Float[Array, "*batch n"], *, reverse: bool = False) -> Float[
         return jax.lax.cumsum(x, x.ndim - 1, reverse=reverse)
     triangle = np.tri(length, dtype=x.dtype)
     return x @ (triangle if reverse else triangle.T)
+
+
+def interpolated(x: Array | np.ndarray, points: Array, values: Array | np.ndarray) -> Array:
+    """`jnp.interp` on a short table, without its search loop, whose steps a GPU launches singly."""
+    upper = 1 + (x[..., None] >= points[1:-1]).sum(-1, dtype=jnp.int32)
+    (left, right), (low, high) = ((y[upper - 1], y[upper]) for y in (points, jnp.asarray(values)))
+    return low + (high - low) * jnp.clip(ratio(x - left, right - left, x > right), 0, 1)
 
 
 def inverse(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:

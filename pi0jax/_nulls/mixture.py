@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pi0jax._math.linear import inverse, running_sum
+from pi0jax._math.linear import interpolated, inverse, running_sum
 
 _STEPS = 10
 _WINDOW = 7.0  # first guesses of the null's sd, to each side
@@ -51,7 +51,7 @@ def _first_guess(counts: Array, edges: np.ndarray, signed: bool) -> tuple[Array,
     shares = jnp.pad(running_sum(counts), (1, 0)) / jnp.maximum(counts.sum(), 1)
 
     def quantiles(levels: np.ndarray) -> Array:
-        return jnp.interp(levels.astype(edges.dtype), shares, edges)
+        return interpolated(levels.astype(edges.dtype), shares, edges)
 
     def densest(share: float) -> tuple[Array, Array]:
         per_sd = 2 * NormalDist().inv_cdf((1 + share) / 2)

@@ -17,6 +17,7 @@ from jaxtyping import Array, Float
 from pi0jax._fdr.covariates.mixture import FIT_BINS, SHIFTS, Mixture, mixing_weights
 from pi0jax._fdr.p_bins import P_BINS
 from pi0jax._fdr.weights import relative_shares
+from pi0jax._math.linear import interpolated
 from pi0jax._nulls.scores import upper_scores
 
 LEAST_WEIGHT = 0.005  # so that an effect where none was expected is still found
@@ -76,7 +77,7 @@ def calibrate(counts: Float[Array, "cells bins"], mixture: Mixture) -> Calibrate
 
     edges = np.array(P_BINS.edges[1:-1], dtype)
     evidence = _evidence(held_out[:, spread[1:]], upper_scores(edges.astype(float)))
-    p = ndtr(-jnp.interp(evidence, levels, new_scores))
+    p = ndtr(-interpolated(evidence, levels, new_scores))
     p = jnp.minimum(jax.lax.cummax(p, 1) / (1 - LEAST_WEIGHT), jnp.minimum(edges / LEAST_WEIGHT, 1))
     p = jnp.pad(p, ((0, 0), (1, 1)), constant_values=((0, 0), (0, 1)))
 
