@@ -36,7 +36,7 @@ def rng():
 @pytest.fixture
 def general_path(monkeypatch):
     """Send even a batch of two through the engine that large ones take."""
-    monkeypatch.setattr("pi0jax._engine.small._MOST_ROWS", 1)
+    monkeypatch.setattr("pi0jax._engine.small.MOST_OF_FEW", 1)
 
 
 class Outcome(NamedTuple):

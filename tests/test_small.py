@@ -16,7 +16,7 @@ from tests.helpers import assert_same, mixture, storey
 def assert_paths_agree(*arguments, tolerance=1e-6, **options):
     fit = pi0jax.estimate(*arguments, **options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(small, "_MOST_ROWS", 0)
+        patch.setattr(small, "MOST_OF_FEW", 0)
         general = pi0jax.estimate(*arguments, **options)
     assert_same(fit, general, tolerance)
     for ours, theirs in zip(*map(jax.tree.leaves, (fit, general)), strict=True):
@@ -88,3 +88,15 @@ def test_a_concrete_vector_inside_jit_is_a_constant(rng):
     p = mixture(rng, 500)
     found = jax.jit(lambda x: x * pi0jax.estimate(p, "storey", level=0.123).pi0)(1.0)
     assert found == pytest.approx(storey(p, 0.5))
+
+
+@pytest.mark.parametrize("rows", [1, 32, 33])
+def test_a_summary_gives_the_same_bits_as_its_values(rng, rows):
+    p = mixture(rng, (rows, 900))
+    assert_same(pi0jax.estimate_summary(pi0jax.summarize(p)), pi0jax.estimate(p))
+
+
+def test_a_method_serves_a_trace_in_float32_and_then_the_host(rng):
+    p, method = mixture(rng, (40, 900)), pi0jax.Storey(0.37)
+    traced = jax.jit(lambda x: pi0jax.estimate(x, method).pi0)
+    np.testing.assert_allclose(traced(p), pi0jax.estimate(p, method).pi0, 1e-6)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pi0jax._engine import dispatch, host
+from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.validation import raise_if_invalid
 from pi0jax._inputs.rows import Rows
 from pi0jax._kernels import profile
@@ -20,11 +21,14 @@ def _extent(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return ends, np.array([np.count_nonzero(values == values)])
 
 
+def _verdict(counters: AnyArray, largest: AnyArray) -> tuple[AnyArray, AnyArray]:
+    return profile.total(counters), largest > 1
+
+
 def checked(rows: Rows, raising: bool) -> tuple[AnyArray, AnyArray]:
     """For each data set, how many values it has, and whether one is impossible on its scale."""
     if not dispatch.runs_on_host(rows):
-        counters, largest = dispatch.summarize(rows, (), raising, constant=True)
-        return profile.total(counters), largest > 1
+        return call_compiled(_verdict, *dispatch.summarize(rows, (), raising, constant=True))
     ends, count = _extent(rows)
     invalid = np.logical_or(*rows.scale.is_impossible(ends))
     if raising:

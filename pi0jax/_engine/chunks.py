@@ -14,7 +14,8 @@ from pi0jax._inputs.buffers import aligned_empty
 _WORTH_A_COMPILATION = 2**16  # values
 _WORKSPACE_PER_CALL = 2**21
 _CHEAP_WORKSPACE = 2**12  # a step of such rows costs less than a second call
-_FEW_ROWS, _MANY_ROWS = 4, 1024
+FEW_ROWS, _MANY_ROWS = 4, 1024  # in a call; the first take hardly longer than one
+MOST_OF_FEW = 8 * FEW_ROWS
 _ROWS_PER_STEP = 128  # whose temporaries stay in the cache
 
 
@@ -27,9 +28,13 @@ def padded_width(length: int, rows: int) -> int:
 
 
 def chunk_height(rows: int, workspace: int) -> int:
-    if workspace <= _CHEAP_WORKSPACE and rows <= _ROWS_PER_STEP:
-        return _ROWS_PER_STEP
-    height = _FEW_ROWS if rows <= 8 * _FEW_ROWS else _MANY_ROWS
+    """The last bit of a result can depend on it, so `small` uses the same for as few rows."""
+    if rows <= MOST_OF_FEW:
+        height = FEW_ROWS
+    elif workspace <= _CHEAP_WORKSPACE and rows <= _ROWS_PER_STEP:
+        height = _ROWS_PER_STEP
+    else:
+        height = _MANY_ROWS
     height = min(height, max(_WORKSPACE_PER_CALL // workspace, 1))
     return height - height % _ROWS_PER_STEP or height
 

@@ -150,6 +150,8 @@ def call_compiled(function: Program, *arguments: Any, work: int | None = None) -
     `work` is how many values it reads, where the size of its arrays does not tell.
     """
     static, arrays = Static.split(arguments)
+    # JAX remembers the width that it first gave a NumPy object, even after x64 is switched.
+    arrays = [x[...] if isinstance(x, np.ndarray | np.generic) else x for x in arrays]
     if under_trace() or any(isinstance(x, jax.core.Tracer) for x in arrays):
         return _remembered((function, static), partial(_jitted, function, static, {}))(*arrays)
     if device := _lone_device(static, arrays):

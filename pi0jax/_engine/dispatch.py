@@ -10,7 +10,7 @@ from jaxtyping import PyTree
 
 from pi0jax._engine import chunks, host, small, teaching, traced
 from pi0jax._engine.compiled import call_compiled
-from pi0jax._engine.plan import Outcome, Plan, from_summary
+from pi0jax._engine.plan import Outcome, Plan, from_summary, looked_at
 from pi0jax._engine.validation import raise_if_invalid
 from pi0jax._flags import Flag
 from pi0jax._inputs.rows import Dense, Rows
@@ -104,14 +104,15 @@ def _run_traced(plan: Plan, rows: Rows) -> Outcome:
 
 def run(rule: Rule, rows: Rows, raising: bool) -> Outcome:
     """Apply the rule to each data set. If `raising`, a value outside [0, 1] is an error."""
+    static, plan = looked_at(rule)
     if runs_on_host(rows):
-        if outcome := small.run(rule, rows):
+        if static and (outcome := small.run(static, plan.needs, rows)):
             if raising and int(Flag.INVALID) in np.asarray(outcome.flags).flat:
                 raise_if_invalid(rows, np.ravel(outcome.flags) == Flag.INVALID)
             return as_result(outcome, rows) if rows.shape else like_input(outcome, rows.arrays)
         if not is_traced(rule):
-            return as_result(host.run(Plan.of(rule), rows, raising), rows)
-    outcome = _run_traced(Plan.of(rule), rows)
+            return as_result(host.run(plan, rows, raising), rows)
+    outcome = _run_traced(plan, rows)
     if raising and not is_traced(outcome) and outcome.flags.is_fully_addressable:
         raise_if_invalid(rows, np.ravel(np.asarray(outcome.flags)) == Flag.INVALID)
     return in_result_order(outcome, rows)

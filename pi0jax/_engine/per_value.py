@@ -20,7 +20,7 @@ from pi0jax._inputs.scales import Scale
 from pi0jax._kernels import callbacks
 from pi0jax._kernels.host_sort import SPAN, in_spans
 from pi0jax._kernels.threads import core_count, in_parallel
-from pi0jax._math.numerics import is_traced, namespace
+from pi0jax._math.numerics import is_traced, namespace, reshaped
 
 _LENGTHS_PER_OCTAVE = 4
 
@@ -140,7 +140,7 @@ def _traced(function: ValueFunction, by_callback: bool, rows: Rows, per_row: lis
     columns = (rows, *rows.side)
     if isinstance(rows, Dense):
         tables = [jnp.moveaxis(as_traceable(x.arrays[0]), rows.axis, -1) for x in columns]
-        shaped = jax.tree.map(lambda x: x.reshape(rows.shape + x.shape[1:]), per_row)
+        shaped = jax.tree.map(lambda x: reshaped(x, rows.shape + x.shape[1:]), per_row)
         return run(*tables, *shaped) if rows.size else WithRows(tables[0], None)
     assert isinstance(rows, Uneven)
     flat, members, found = rows.end_to_end(), [], []

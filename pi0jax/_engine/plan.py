@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from pi0jax._engine import identity
+from pi0jax._engine.compiled import Static
 from pi0jax._flags import Flag
 from pi0jax._kernels import profile
 from pi0jax._kernels.bins import Binning, Bins, Cut
@@ -52,6 +54,25 @@ class Plan(NamedTuple):
             cuts = {Bins.cut_at([cut]) for cut in needs.cuts} - set(needs.bins)
             binnings = tuple(Cut.of(bins) if bins in cuts else bins for bins in binnings)  # type: ignore[arg-type]
         return cls(rule, binnings, replace(needs, bins=(), cuts=()), workspace)
+
+
+@lru_cache(maxsize=64)
+def plan_of_static(rule: Static) -> Plan:
+    return Plan.of(rule.filled([]))
+
+
+_latest: tuple[Any, ...] = (None,)
+
+
+def looked_at(rule: Rule) -> tuple[Static | None, Plan]:
+    """The rule, unless it holds arrays, and its plan. A loop passes the same one every time."""
+    global _latest
+    if (latest := _latest)[0] is not rule:
+        static, arrays = Static.split(rule)
+        if arrays:
+            return None, Plan.of(rule)
+        _latest = latest = rule, static, plan_of_static(static)
+    return latest[1:]
 
 
 def _outcome(rule: Rule, sample: Sample, n: Array, invalid: Bool[Array, ""]) -> Outcome:

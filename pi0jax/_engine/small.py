@@ -15,17 +15,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pi0jax._engine.chunks import padded_width
+from pi0jax._engine.chunks import FEW_ROWS, MOST_OF_FEW, padded_width
 from pi0jax._engine.compiled import Program, Static, program
 from pi0jax._engine.contexts import inline_device, on_host, refuse_after_fork
-from pi0jax._engine.plan import Outcome, Plan, from_summary
+from pi0jax._engine.plan import Outcome, Plan, from_summary, plan_of_static
 from pi0jax._inputs.buffers import aligned_empty
 from pi0jax._inputs.rows import Rows
 from pi0jax._inputs.scales import Scale
 from pi0jax._kernels.counting import as_words, count_window
 from pi0jax._kernels.lanes import SEGMENT
 from pi0jax._summary.learner import sees_batch
-from pi0jax._summary.rule import Rule
 from pi0jax._summary.sample import Needs
 
 _SEGMENTS = (128, 16)  # at most so many steps, of so many each
@@ -33,9 +32,7 @@ _LONGEST = math.prod(_SEGMENTS) * SEGMENT
 _MOST_READ = 2**16  # by a rule that needs the values, and so a program for each padded length
 _MOST_NUMBERS = 64  # the rows' lengths and the plan's floats, as float64 after the values
 _FLOAT = "a float from the buffer"
-_ROWS = 4  # in one call, which takes hardly longer than for one
-_MOST_ROWS = 8 * _ROWS
-_MOST_VALUES = _LONGEST - _ROWS * SEGMENT  # each row may end in a segment of its own
+_MOST_VALUES = _LONGEST - FEW_ROWS * SEGMENT  # each row may end in a segment of its own
 
 
 @jax.tree_util.register_dataclass
@@ -56,22 +53,22 @@ def _window(thread: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.nd
 
 def _run(blank: Plan, scale: Scale, width: int, words: jax.Array) -> _Packed:
     numbers = jax.lax.bitcast_convert_type(words[_LONGEST:].reshape(-1, 2), jnp.float64)
-    places = itertools.count(_ROWS)
+    places = itertools.count(FEW_ROWS)
     plan = jax.tree.map(lambda x: numbers[next(places)] if x == _FLOAT else x, blank)
 
-    lengths = numbers[:_ROWS].astype(jnp.int32)
+    lengths = numbers[:FEW_ROWS].astype(jnp.int32)
     segments = (lengths + (SEGMENT - 1)) // SEGMENT
-    before = np.tri(_ROWS, k=-1, dtype=np.int32)
+    before = np.tri(FEW_ROWS, k=-1, dtype=np.int32)
     starts, firsts = ((before * x).sum(1, dtype=jnp.int32) for x in (lengths, segments))
     numbered = jnp.arange(math.prod(_SEGMENTS), dtype=jnp.int32).reshape(_SEGMENTS)
-    owners: Any = sum((numbered >= firsts[row]).astype(jnp.int32) for row in range(1, _ROWS))
+    owners: Any = sum((numbered >= firsts[row]).astype(jnp.int32) for row in range(1, FEW_ROWS))
     tables = jnp.stack([starts, lengths, firsts]), owners, segments.sum(dtype=jnp.int32)
     counters, largest = count_window(scale.to_p, plan.binnings, words, *tables)
     values = words[:width].view(largest.dtype)[:, 0] if width else None
     outcome = jax.vmap(partial(from_summary, plan, values=values))(counters.astype(int), largest)
     leaves, structure = jax.tree.flatten(outcome)
     record = np.dtype([("", leaf.dtype, leaf.shape[1:]) for leaf in leaves])
-    content = jnp.concatenate([leaf.reshape(_ROWS, -1).view(jnp.uint8) for leaf in leaves], 1)
+    content = jnp.concatenate([leaf.reshape(FEW_ROWS, -1).view(jnp.uint8) for leaf in leaves], 1)
     return _Packed(content, (structure, record))
 
 
@@ -80,29 +77,15 @@ def _prepared(
     rule: Static, scale: Scale, dtype: np.dtype, width: int
 ) -> tuple[Program, np.ndarray] | None:
     """The program, which may be called anywhere, and the floats that it takes."""
-    plan = Plan.of(rule.filled([]))
+    plan = plan_of_static(rule)
     floats = Static.split(plan)[1]
-    if sees_batch(plan.rule) or _ROWS + len(floats) > _MOST_NUMBERS:
+    if sees_batch(plan.rule) or FEW_ROWS + len(floats) > _MOST_NUMBERS:
         return None
     blank = jax.tree.map(lambda x: _FLOAT if isinstance(x, np.ndarray) else x, plan)
     arguments = Static.split((blank, scale, width, _window(threading.get_ident(), dtype)[1]))
     with on_host():
         run = program(_run, *arguments, inline_device(), small=True)
-    return run, np.array([0] * _ROWS + floats, np.float64)
-
-
-_latest: tuple[Any, ...] = (None,)
-
-
-def _looked_at(rule: Rule) -> tuple[Static | None, Needs]:
-    """The rule, unless it holds arrays, and its needs. A loop passes the same one every time."""
-    global _latest
-    if (latest := _latest)[0] is not rule:
-        static, arrays = Static.split(rule)
-        if arrays:
-            return None, Needs()
-        _latest = latest = rule, static, rule.needs
-    return latest[1:]
+    return run, np.array([0] * FEW_ROWS + floats, np.float64)
 
 
 def _records(
@@ -119,20 +102,19 @@ def _records(
     return np.asarray(packed.content)[: len(vectors)], packed.layout
 
 
-def run(rule: Rule, rows: Rows) -> Outcome | None:
+def run(rule: Static, needs: Needs, rows: Rows) -> Outcome | None:
     """Scalars for a vector, or else an entry per row. None if the job is not of this kind."""
-    if not 0 < len(rows) <= _MOST_ROWS or rows.size > _MOST_VALUES or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+    if not 0 < len(rows) <= MOST_OF_FEW or rows.size > _MOST_VALUES or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
         return None
     refuse_after_fork()
-    static, needs = _looked_at(rule)
-    if static is None or (needs.values and rows.size > _MOST_READ):
+    if needs.values and rows.size > _MOST_READ:
         return None
-    vectors, scale, width, at_once = list(map(rows.row, range(len(rows)))), rows.scale, 0, _ROWS
+    vectors, scale, width, at_once = list(map(rows.row, range(len(rows)))), rows.scale, 0, FEW_ROWS
     if needs.values:
         vectors = [scale.to_p(np.asarray(vector, rows.dtype)) for vector in vectors]
         vectors = list(map(np.sort, vectors)) if needs.sorted else vectors
         scale, width, at_once = Scale(), padded_width(max(map(len, vectors)), 0), 1
-    if not (prepared := _prepared(static, scale, rows.dtype, width)):
+    if not (prepared := _prepared(rule, scale, rows.dtype, width)):
         return None
     content = bytearray()
     for top in range(0, len(vectors), at_once):

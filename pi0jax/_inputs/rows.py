@@ -16,6 +16,7 @@ from pi0jax._inputs.arrays import as_traceable, working_dtype
 from pi0jax._inputs.buffers import MARGIN, WINDOW, aligned_empty, empty_block
 from pi0jax._inputs.scales import Scale
 from pi0jax._kernels.threads import thread_count
+from pi0jax._math.numerics import reshaped
 
 _BLOCK_ROWS = 2048
 _LEAST_WORTH_A_THREAD = 2**20  # values
@@ -131,7 +132,7 @@ class Rows(abc.ABC):
 
     def per_row(self, array: Any) -> Any:
         """An array that leads with the batch shape of a result, with one entry per row instead."""
-        flat = array.reshape((len(self), *array.shape[len(self.shape) :]))
+        flat = reshaped(array, (len(self), *array.shape[len(self.shape) :]))
         return flat if self.result_order is None else flat[np.argsort(self.result_order)]
 
     def position(self, row: int, index: int) -> int:
@@ -244,7 +245,7 @@ class Dense(Rows):
         return np.ascontiguousarray(self._block(chosen[0], chosen[-1] + 1, slice(None)), self.dtype)
 
     def in_input_form(self, flat: Any) -> Any:
-        table = flat.reshape(*self.shape, self.length)
+        table = reshaped(flat, (*self.shape, self.length))
         if self.axis != len(self.shape):
             table = table.__array_namespace__().moveaxis(table, -1, self.axis)
         return self.restore(table)

@@ -45,6 +45,11 @@ def namespace(*arrays: Any) -> Any:
     return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
 
 
+def reshaped(array: AnyArray, shape: tuple[int, ...]) -> AnyArray:
+    """JAX takes long over a reshape, even one that changes nothing."""
+    return array if array.shape == shape else array.reshape(shape)
+
+
 def on_local_cpu(cpu: Callable[..., Any], otherwise: Callable[..., Any], *arrays: Array) -> Any:
     """Call `cpu` when compiled for a CPU, unless it would gather rows from other devices."""
     mesh = jax.typeof(arrays[0]).sharding.mesh
