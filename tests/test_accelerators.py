@@ -61,16 +61,19 @@ def test_this_jax_knows_the_options_for_a_gpu():
 
 
 @needs_mosaic
-def test_the_mosaic_kernel_is_chosen_on_request_for_a_large_input_on_one_device(monkeypatch):
+def test_the_mosaic_kernel_is_chosen_for_a_large_input_on_one_device(monkeypatch):
     monkeypatch.setattr(mosaic, "is_possible", lambda: True)
-    monkeypatch.delenv("PI0JAX_MOSAIC", raising=False)
+    devices = jax.devices("cpu")
+    one, four = (jax.make_mesh((k,), ("rows",), devices=devices[:k]) for k in (1, 4))
+    by_hand = jax.shard_map(pi0jax.summarize, mesh=one, in_specs=jax.P(), out_specs=jax.P())
+    sharding = jax.NamedSharding(four, jax.P("rows"))
+    with jax.default_device(devices[0]):
+        assert "mosaic_gpu" in for_cuda(pi0jax.summarize, 4000, 70_001)
+        assert "mosaic_gpu" not in for_cuda(pi0jax.summarize, 8, 4000)
+        assert "mosaic_gpu" not in for_cuda(by_hand, 4000, 70_001)
+        assert not mosaic.suits(jax.ShapeDtypeStruct((4000, 70_001), "f4", sharding=sharding))
+    monkeypatch.setattr(jax, "device_count", lambda: 4)
     assert "mosaic_gpu" not in for_cuda(pi0jax.summarize, 4000, 70_001)
-    monkeypatch.setenv("PI0JAX_MOSAIC", "1")
-    assert "mosaic_gpu" in for_cuda(pi0jax.summarize, 4001, 70_001)
-    assert "mosaic_gpu" not in for_cuda(pi0jax.summarize, 8, 70_001)
-    mesh = jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu"))
-    sharding = jax.NamedSharding(mesh, jax.P("rows"))
-    assert not mosaic.suits(jax.ShapeDtypeStruct((4000, 70_001), jnp.float32, sharding=sharding))
 
 
 @needs_mosaic

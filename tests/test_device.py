@@ -15,7 +15,7 @@ import pytest
 import pi0jax
 from pi0jax import Flag, density, simulate, theory
 from pi0jax._engine import dispatch
-from pi0jax._kernels import planes, profile
+from pi0jax._kernels import mosaic, planes, profile
 from tests.helpers import ROOT, assert_same, forget_programs, mixture
 
 pytestmark = pytest.mark.device
@@ -130,11 +130,14 @@ print(pi0jax.estimate(p, "smoother").pi0.tobytes().hex())
 @pytest.mark.parametrize(
     ("shape", "dtype"), [((6, 70_001), "f4"), ((6, 4096), "f8"), ((2, 3, 2**21), "f4")]
 )
-def test_the_device_counts_what_the_host_counts(rng, on_device, monkeypatch, shape, dtype):
+@pytest.mark.parametrize("by_mosaic", [False, True])
+def test_the_device_counts_as_the_host(rng, on_device, monkeypatch, shape, dtype, by_mosaic):
+    if by_mosaic and not mosaic.is_possible():
+        pytest.skip("needs a Hopper GPU")
     used, kernel = [], planes.count_rows
     monkeypatch.setattr(planes, "count_rows", lambda *x, **y: used.append(1) or kernel(*x, **y))
-    monkeypatch.setenv("PI0JAX_MOSAIC", "1")  # has an effect only on a Hopper GPU
-    monkeypatch.setattr("pi0jax._kernels.mosaic._WORTH_A_KERNEL", 0)
+    monkeypatch.setenv("PI0JAX_CACHE", "off")
+    monkeypatch.setattr(mosaic, "_WORTH_A_KERNEL", 0 if by_mosaic else np.inf)
     p = mixture(rng, shape).astype(dtype)
     rows, edges = p.reshape(6, -1), np.array(profile.PROFILE_BINS.edges, dtype)
     special = [*edges, *np.nextafter(edges, edges * 0), np.nan, -np.nan, -0.0, 1e-42]

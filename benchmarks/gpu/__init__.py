@@ -11,7 +11,7 @@ from benchmarks.gpu import peers
 from benchmarks.harness import best, check, in_fresh_process, optional, table, timed
 
 SHAPE, SMALLER = (16_384, 65_536), (4096, 10_000)
-_SWEEP = 5000, 100_000
+_SWEEP = {"sizes": 5000, "replicates": 100_000}
 
 
 def p_values(shape):
@@ -54,19 +54,17 @@ def _other_jobs(p, torch):
     if peer:
         check(pi0jax.qvalues(np.asarray(p[:8]), "storey"), peer.qvalues()[:8].tolist(), 1e-5)
     soft = jax.jit(jax.grad(lambda x: pi0jax.estimate(x, differentiable=True).pi0.sum()))
-    sweep = partial(pi0jax.simulate.sweep, pi0jax.simulate.PAPER["2c"])
+    sweep = partial(pi0jax.simulate.sweep, pi0jax.simulate.PAPER["2c"], **_SWEEP)
     for name, ours, theirs in (
         ("auto", partial(pi0jax.estimate, p), lambda: peer.histogram()),
         ("qvalues", partial(pi0jax.qvalues, p), lambda: peer.qvalues()),
+        ("qvalues by storey", partial(pi0jax.qvalues, p, "storey"), lambda: peer.qvalues()),
         ("pooled", partial(pi0jax.estimate, p, "pooled"), lambda: peer.pooled()),
         ("a covariate", partial(pi0jax.qvalues, p, covariates=x), lambda: peer.covariates()),
         ("an empirical null", partial(pi0jax.estimate, p, null="empirical"), lambda: peer.null()),
         ("auto with its gradient", partial(soft, p), None),
-        (
-            "a sweep of auto: {1:,} replicates at n = {0}".format(*_SWEEP),
-            partial(sweep, sizes=_SWEEP[0], replicates=_SWEEP[1]),
-            lambda: peer.sweep(*_SWEEP),
-        ),
+        ("a sweep of auto", sweep, lambda: peer.sweep(**_SWEEP)),
+        ("a sweep of storey", partial(sweep, methods="storey"), lambda: peer.sweep(**_SWEEP)),
     ):
         first, warm, _ = timed(ours, 0.3)
         other = best(theirs, 0.3) if peer and theirs else np.nan
@@ -83,7 +81,8 @@ def run():
     others = list(_other_jobs(p_values(SMALLER), torch))
     header = ["", "first call, s", "ms", "PyTorch, ms", "× PyTorch"]
     table("{:,} × {:,} float32".format(*SMALLER), header, others)
-    print("\nThe main job's answers agreed with the CPU's.")
+    print("\nA sweep has {replicates:,} replicates at n = {sizes}.".format(**_SWEEP))
+    print("The main job's answers agreed with the CPU's.")
     print(f"auto reaches {main[1][-1]:.0f}% of one read's speed; the goal is 60%.")
     print(f"Its first call takes {first:.1f} s, or {cached:.1f} s cached; the goals are 5 and 1.")
     if slow := [name for name, *_, times in others if times < 2]:

@@ -106,8 +106,8 @@ class Torch:
         squares -= squares.mean()
         return self._done((-2 * (counts + 0.5).log() @ squares / (squares @ squares)).rsqrt())
 
-    def sweep(self, size, replicates):
+    def sweep(self, sizes, replicates):
         """The mean squared error of Storey's estimate, with 70% nulls and Beta(1, 4) effects."""
-        u = self.torch.rand((replicates, size), device=self.p.device)
+        u = self.torch.rand((replicates, sizes), device=self.p.device)
         p = self.torch.where(u < 0.7, u / 0.7, 1 - ((1 - u) / 0.3) ** 0.25)
         return self._done(((self._storey(p) - 0.7) ** 2).mean())

@@ -3,11 +3,8 @@
 XLA has no loop inside a kernel, so it must write digits back every few values. Here a thread keeps
 them for a whole segment. The kernel is for Hopper GPUs, and Mosaic's interface changes with each
 version of JAX, so all other cases are left to `planes`.
-
-It has been lowered and interpreted, but not yet run on a GPU, so it takes PI0JAX_MOSAIC=1.
 """
 
-import os
 from collections.abc import Sequence
 from functools import partial, reduce
 from importlib import import_module
@@ -27,7 +24,7 @@ _THREADS = 128
 _STRANDS = 16
 _STEP = _THREADS * _STRANDS
 _MOST_STEPS = 32
-_WORTH_A_KERNEL = 2**26  # values
+_WORTH_A_KERNEL = 2**25  # values
 
 WORKS_WITH_THIS_JAX = (0, 11, 2) <= jax.__version_info__ < (0, 13)
 
@@ -44,15 +41,17 @@ def prepare() -> None:
         import_module("jax.experimental.mosaic.gpu")
 
 
+def _is_for_one_device(values: Array) -> bool:
+    """XLA cannot partition the kernel. A caller's `in_shardings` do not show in the values."""
+    mesh, named = jax.typeof(values).sharding.mesh, jax.config.jax_default_device  # type: ignore[attr-defined]
+    known = isinstance(named, jax.Device) or jax.device_count() == 1
+    return known and mesh.size <= 1 and not mesh.manual_axes
+
+
 def suits(values: Array) -> bool:
     """Whether to count these values here, if they are compiled for an NVIDIA GPU."""
-    return (
-        os.environ.get("PI0JAX_MOSAIC") == "1"
-        and values.size >= _WORTH_A_KERNEL
-        and values.shape[-1] >= 2 * _STEP
-        and jax.typeof(values).sharding.mesh.size <= 1  # XLA cannot partition the kernel
-        and is_possible()
-    )
+    large = values.size >= _WORTH_A_KERNEL and values.shape[-1] >= 2 * _STEP
+    return large and _is_for_one_device(values) and is_possible()
 
 
 def _accumulate(digits: Sequence[Array], words: Sequence[Array]) -> list[Array]:
@@ -129,6 +128,5 @@ def count_rows(
     sums, keys = sums_and_maximum(lanes.in_bytes([found]), found)
     digits = lanes.unpacked([x[..., :-1] for x in sums]).reshape(*found.shape[:2], words, -1, 32)
     counts = digits << np.arange(digits.shape[-2], dtype=np.int32)[:, None]
-    return counts.sum((1, 3), dtype=jnp.int32).reshape(*rows, -1), keys[..., -1].max(1).reshape(
-        rows
-    )
+    totals, largest = counts.sum((1, 3), dtype=jnp.int32), keys[..., -1].max(1)
+    return totals.reshape(*rows, -1), largest.reshape(rows)
