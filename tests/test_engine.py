@@ -260,3 +260,10 @@ def test_the_default_imports_no_other_method():
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     unneeded = {"pi0jax._estimators.one_step", "optax", "pandas", "pyarrow", "scipy.special"}
     assert unneeded.isdisjoint(loaded)
+
+
+def test_a_result_has_the_same_bits_wherever_a_batch_is_cut(rng):
+    p = mixture(rng, (1100, 60))
+    whole = pi0jax.estimate(p)
+    for rows in (33, 128, 129, 257, 1024, 1025):
+        np.testing.assert_array_equal(pi0jax.estimate(p[:rows]).pi0, whole.pi0[:rows])

@@ -5,15 +5,17 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.contexts import run_all
 from pi0jax._inputs.buffers import aligned_empty
+from pi0jax._kernels.threads import core_count
+from pi0jax._math.numerics import subroutine
 
 _WORTH_A_COMPILATION = 2**16  # values
 _WORKSPACE_PER_CALL = 2**21
-_CHEAP_WORKSPACE = 2**12  # a step of such rows costs less than a second call
 FEW_ROWS, _MANY_ROWS = 4, 1024  # in a call; the first take hardly longer than one
 MOST_OF_FEW = 8 * FEW_ROWS
 _ROWS_PER_STEP = 128  # whose temporaries stay in the cache
@@ -29,12 +31,7 @@ def padded_width(length: int, rows: int) -> int:
 
 def chunk_height(rows: int, workspace: int) -> int:
     """The last bit of a result can depend on it, so `small` uses the same for as few rows."""
-    if rows <= MOST_OF_FEW:
-        height = FEW_ROWS
-    elif workspace <= _CHEAP_WORKSPACE and rows <= _ROWS_PER_STEP:
-        height = _ROWS_PER_STEP
-    else:
-        height = _MANY_ROWS
+    height = FEW_ROWS if rows <= MOST_OF_FEW else _MANY_ROWS
     height = min(height, max(_WORKSPACE_PER_CALL // workspace, 1))
     return height - height % _ROWS_PER_STEP or height
 
@@ -62,10 +59,23 @@ def narrowed(counters: np.ndarray) -> np.ndarray:
     return counters.astype(np.min_scalar_type(int(counters.max(initial=0))), copy=False)
 
 
-def _each_row(function: Callable[..., Any], shared: Any, *arrays: jax.Array) -> Any:
-    if len(arrays[0]) <= _ROWS_PER_STEP:
-        return jax.vmap(partial(function, shared))(*arrays)
-    return jax.lax.map(lambda row: function(shared, *row), arrays, batch_size=_ROWS_PER_STEP)
+def _each_row(function: Callable[..., Any], shared: Any, used: Any, *arrays: jax.Array) -> Any:
+    """Steps that would hold only padding are left out."""
+    run, height = jax.vmap(partial(function, shared)), len(arrays[0])
+    if height <= _ROWS_PER_STEP:
+        return run(*arrays)
+    shape = (height // _ROWS_PER_STEP, _ROWS_PER_STEP)
+    run, steps = subroutine(run), [x.reshape(shape + x.shape[1:]) for x in arrays]
+
+    def store(step: jax.Array, results: Any) -> Any:
+        found = run(*(jax.lax.dynamic_index_in_dim(x, step, keepdims=False) for x in steps))
+        put = partial(jax.lax.dynamic_update_index_in_dim, index=step, axis=0)
+        return jax.tree.map(put, results, found)
+
+    shapes = jax.eval_shape(run, *(x[0] for x in steps))
+    blank = jax.tree.map(lambda x: jnp.zeros((shape[0], *x.shape), x.dtype), shapes)
+    results = jax.lax.fori_loop(0, -(-used // _ROWS_PER_STEP), store, blank)
+    return jax.tree.map(lambda x: x.reshape(height, *x.shape[2:]), results)
 
 
 def run_chunk(
@@ -73,8 +83,9 @@ def run_chunk(
 ) -> Any:
     """`function(shared, *row)` for at most `height` rows. To be called under `on_host`."""
     widened = (x.astype(np.int64) if x.dtype.kind == "u" else x for x in arrays)
-    result = call_compiled(_each_row, function, shared, *(padded(x, height) for x in widened))
-    return jax.tree.map(lambda x: np.array(x)[: len(arrays[0])], result)
+    used, tall = len(arrays[0]), (padded(x, height) for x in widened)
+    result = call_compiled(_each_row, function, shared, np.array(used), *tall)
+    return jax.tree.map(lambda x: np.asarray(x)[:used].copy(), result)
 
 
 def map_rows(
@@ -83,6 +94,7 @@ def map_rows(
     """`function(shared, *row)` for each row of the arrays, on all cores."""
     count = len(arrays[0])
     height = chunk_height(count, workspace)
-    chunks = ([x[top : top + height] for x in arrays] for top in range(0, max(count, 1), height))
+    share = min(height, _ROWS_PER_STEP * max(-(-count // (_ROWS_PER_STEP * core_count())), 2))
+    chunks = ([x[top : top + share] for x in arrays] for top in range(0, max(count, 1), share))
     tasks = (partial(run_chunk, function, shared, height, chunk) for chunk in chunks)
     return concatenate(list(run_all(tasks)))
