@@ -25,7 +25,7 @@ class Flag(enum.IntFlag):
     NULL_UNCLEAR = 512
 
     @classmethod
-    def of(cls, flags: Any) -> "Flag":
+    def of(cls, flags: Any) -> Flag:
         """Every bit that is set anywhere in an array of flags."""
         return cls(reduce(operator.or_, set(flags.ravel().tolist()), 0))
 

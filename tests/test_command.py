@@ -144,3 +144,13 @@ def test_an_output_has_the_format_the_compression_and_the_mode_of_its_name(run, 
     assert (tmp_path / "x.csv.gz").stat().st_mode == (tmp_path / "plain").stat().st_mode
     assert (tmp_path / "old.json").stat().st_mode & 0o777 == 0o640
     assert "cannot write x.xlsx" in run("estimate", GOLUB, "-o", "x.xlsx").err
+
+
+@pytest.mark.parametrize("arguments", [["reproduce"], ["report", "p.txt"]])
+def test_a_missing_matplotlib_is_reported_before_any_work(tmp_path, arguments):
+    (tmp_path / "p.txt").write_text("p\n0.5\n")
+    code = "import sys, pi0jax._cli; sys.modules['matplotlib'] = None; pi0jax._cli.main()"
+    command = [sys.executable, "-c", code, *arguments]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stderr == "pi0jax: error: plots need Matplotlib: pip install matplotlib\n"
+    assert [path.name for path in tmp_path.iterdir()] == ["p.txt"]

@@ -233,7 +233,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 
 def test_the_threads_follow_the_environment_and_the_quota(monkeypatch, tmp_path):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(12), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 12)
     monkeypatch.setattr(threads, "_CGROUP", str(tmp_path))
     monkeypatch.setattr(threads, "_quota", threads._quota.__wrapped__)
     for name in ("PI0JAX_NUM_THREADS", "OMP_NUM_THREADS"):

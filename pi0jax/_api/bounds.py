@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import rel_entr
 from jaxtyping import Array, Float
+lazy from scipy.special import stdtrit
 
 from pi0jax._api.counts import count_based, estimate_summary, summarize
 from pi0jax._api.estimate import checked_level, estimate_rows, is_default
@@ -101,8 +102,6 @@ def upper_bound(
 
 
 def _student_multiplier(level: float, df: int) -> float:
-    from scipy.special import stdtrit  # slow to import
-
     return stdtrit(df, (1 + level) / 2)
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import equinox as eqx
 import numpy as np
+lazy import pandas as pd
 
 from pi0jax._api.estimate import as_estimate, estimation, fit_of_null, is_default, under
 from pi0jax._api.nulls import NullOption, declared, is_empirical, standardized
@@ -20,9 +20,6 @@ from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.types import Alternative, DataSets, Labels, ScaleName
 from pi0jax._math.numerics import is_traced
 from pi0jax._summary.soft import Soft
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _DEFAULT = (
     "auto",
@@ -51,7 +48,7 @@ class Comparison(eqx.Module, Mapping[str, Estimate]):  # type: ignore[misc]
     def __len__(self) -> int:
         return len(self.estimates)
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """π0 with one row per data set and one column per method."""
         table = self.estimates[0].to_pandas()[[]]
         return table.assign(**{name: np.ravel(fit.pi0) for name, fit in self.items()})

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class NormalNull(NamedTuple):
     sd: PerDataSet = 1.0
 
 
-NullOption: TypeAlias = Literal["empirical"] | NormalNull | Null | None
+type NullOption = Literal["empirical"] | NormalNull | Null | None
 
 
 def is_empirical(null: NullOption) -> bool:

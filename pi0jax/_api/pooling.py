@@ -1,7 +1,7 @@
 """Learn from a batch of data sets once, to judge any others by it."""
 
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -20,11 +20,7 @@ from pi0jax._kernels.bins import Bins
 from pi0jax._math.numerics import AnyArray
 from pi0jax._summary.learner import sees_batch
 from pi0jax._summary.summary import Summary
-
-if TYPE_CHECKING:
-    from pi0jax._estimators.pooled import Pooled
-
-M = TypeVar("M", bound=Method)
+lazy from pi0jax._estimators.pooled import Pooled
 
 
 def _taught(method: Method, fields: Iterable[AnyArray], extra_bins: tuple[Bins, ...]) -> Estimator:
@@ -32,7 +28,7 @@ def _taught(method: Method, fields: Iterable[AnyArray], extra_bins: tuple[Bins, 
     return cast(Estimation, dispatch.taught_by_summaries(plan, list(fields))).inner
 
 
-def taught_by_rows(method: M, rows: Rows, on_invalid: OnInvalid) -> M | Estimator:
+def taught_by_rows[M: Method](method: M, rows: Rows, on_invalid: OnInvalid) -> M | Estimator:
     """A method that judges each data set alone, as `method` would within this batch."""
     if not sees_batch(estimator := as_estimator(method)):
         return method
@@ -41,7 +37,7 @@ def taught_by_rows(method: M, rows: Rows, on_invalid: OnInvalid) -> M | Estimato
     return _taught(estimator, fields, extra_bins)
 
 
-def taught_by_summaries(method: M, summaries: Iterable[Summary]) -> M | Estimator:
+def taught_by_summaries[M: Method](method: M, summaries: Iterable[Summary]) -> M | Estimator:
     """The same for a batch in parts, each with one axis. They are read only if needed."""
     if not sees_batch(estimator := as_estimator(method)):
         return method
@@ -61,7 +57,7 @@ def pool(
     scale: ScaleName = "p",
     alternative: Alternative = "two-sided",
     on_invalid: OnInvalid = "raise",
-) -> "Pooled":
+) -> Pooled:
     """Learn what the data sets of `p` have in common, as the method `pooled` does.
 
     `p` may also be a `Summary`. The other arguments are those of `estimate`.

@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from pi0jax._api.counts import summarize
 from pi0jax._api.estimate import estimate, p_values_under
@@ -21,9 +22,6 @@ from pi0jax._inputs.convert import as_rows
 from pi0jax._inputs.groups import label_array
 from pi0jax._math.numerics import is_traced
 from pi0jax._math.options import check_option
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _VALUES_AT_ONCE = 2**18
 
@@ -72,10 +70,8 @@ class Replication:
             if study != target
         ]
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """One row per ordered pair of studies."""
-        import pandas as pd
-
         return pd.DataFrame([r | {"flags": "|".join(r["flags"])} for r in self.to_records()])
 
     def __repr__(self) -> str:

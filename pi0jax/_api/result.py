@@ -4,20 +4,19 @@ import itertools
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
+lazy import pandas as pd
+lazy import xarray as xr
 
 from pi0jax._api.text_table import format_table
 from pi0jax._flags import Flag, advice_on
 from pi0jax._inputs.rows import Axes
 from pi0jax._math.numerics import is_traced
 from pi0jax._nulls.declared import Null, StepUp
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _ROWS_SHOWN = 10
 _STATIC = {"static": True}
@@ -92,10 +91,10 @@ class Estimate:
     def __bool__(self) -> bool:
         return True
 
-    def __iter__(self) -> Iterator["Estimate"]:
+    def __iter__(self) -> Iterator[Estimate]:
         return (self._at((position,)) for position in range(len(self)))
 
-    def __getitem__(self, key: Any) -> "Estimate":
+    def __getitem__(self, key: Any) -> Estimate:
         """Some of the data sets: by label, position, slice, mask, or a list of labels or positions.
 
         Where the labels are whole numbers, a whole number is a label. A slice goes by position.
@@ -104,7 +103,7 @@ class Estimate:
         keys, known = key if by_axis else (key,), self._known_labels()
         if len(keys) > len(known):
             raise IndexError(f"too many indices for an estimate of shape {np.shape(self.pi0)}")
-        return self._at(tuple(map(_as_positions, keys, known)))
+        return self._at(tuple(map(_as_positions, keys, known, strict=False)))
 
     def _known_labels(self) -> list[tuple[Hashable, ...] | None]:
         shape = np.shape(self.pi0)
@@ -114,7 +113,7 @@ class Estimate:
             known = []
         return [None] * (len(shape) - len(known)) + known
 
-    def _at(self, index: tuple[Any, ...]) -> "Estimate":
+    def _at(self, index: tuple[Any, ...]) -> Estimate:
         """Each axis is indexed on its own, as in xarray."""
         fit, known, shape = self, self._known_labels(), np.shape(self.pi0)
         dims = [None] * (len(known) - len(self.axes or ())) + [dim for dim, _ in self.axes or ()]
@@ -167,10 +166,10 @@ class Estimate:
             for dataset, *values, bits in zip(datasets, *columns, strict=True)
         ]
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """One row per data set, indexed by its label or position. Flags are given by name."""
         try:
-            import pandas as pd
+            as_frame = pd.DataFrame
         except ImportError as error:
             raise ImportError("to_pandas needs pandas: pip install pandas") from error
 
@@ -182,12 +181,10 @@ class Estimate:
         kinds, kind = np.unique(np.ravel(self.flags), return_inverse=True)
         names = np.array(["|".join(Flag(int(bits)).names) for bits in kinds], object)
         numbers = {name: np.ravel(x) for name, x in self._columns().items()}
-        return pd.DataFrame({**numbers, "flags": names[kind]}, index=index)
+        return as_frame({**numbers, "flags": names[kind]}, index=index)
 
     def to_xarray(self) -> Any:
         """An `xarray.Dataset` on the dimensions that remain of the input. Flags stay as bits."""
-        import xarray as xr
-
         axes = self._axis_labels()[: np.ndim(self.pi0)]
         plain = ["dataset"] if len(axes) == 1 else [f"dim_{i}" for i in range(len(axes))]
         dims = [name for name, _ in self.axes or ()] or plain

@@ -24,7 +24,7 @@ from pi0jax._nulls.declared import Null
 from pi0jax._summary.learner import Learner
 from pi0jax._summary.soft import Soft
 
-Share = Method | Estimate | PerDataSet
+type Share = Method | Estimate | PerDataSet
 
 
 def _in_order(rows: Rows, fit: Estimate, field: AnyArray) -> AnyArray:
@@ -36,7 +36,7 @@ def _null_share(
 ) -> NullShare:
     """Resolve the `pi0` argument."""
     if isinstance(pi0, str | Estimator | type):
-        fit = estimate_rows(rows, pi0, 0.95, on_invalid, differentiable)  # type: ignore[arg-type]
+        fit = estimate_rows(rows, pi0, 0.95, on_invalid, differentiable)
         return NullShare.of(fit.n, fit.pi0, fit.null, fit.step_up)
     n, invalid = checked(rows, should_raise(on_invalid))
     if isinstance(pi0, Estimate):
@@ -53,7 +53,7 @@ def _null_share(
 def _is_guarded(pi0: Share) -> bool:
     if isinstance(pi0, Estimate):
         return pi0.step_up is not None and pi0.step_up.doubt is not None
-    return isinstance(pi0, str | Estimator | type) and isinstance(as_estimator(pi0), Auto | Learner)  # type: ignore[arg-type]
+    return isinstance(pi0, str | Estimator | type) and isinstance(as_estimator(pi0), Auto | Learner)
 
 
 def resolved(

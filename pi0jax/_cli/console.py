@@ -4,10 +4,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+lazy from rich.console import Console
+lazy from rich.markup import escape
+lazy from rich.progress import Progress
 
 _QUIET_SECONDS = 1.5
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -47,11 +47,7 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
         yield advance
 
 
-def _progress_bar(title: str) -> "Progress":
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
+def _progress_bar(title: str) -> Progress:
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     bar.add_task(escape(title), total=1)
     return bar

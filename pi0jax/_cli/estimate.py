@@ -3,13 +3,17 @@
 import itertools
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+
+lazy import numpy as np
 
 from pi0jax._cli import options
 from pi0jax._cli.console import remark
-
-if TYPE_CHECKING:
-    from pi0jax._files.request import Request
+lazy from pi0jax._cli.files import FileRun, check_output
+lazy from pi0jax._cli.fitting import advice_on_all, checked_settings, picked, records_of
+lazy from pi0jax._cli.records import check_text_output, write_records
+lazy from pi0jax._cli.streaming import estimate_studies
+lazy from pi0jax._cli.whole import checked_null, estimate_under
+lazy from pi0jax._files.request import Request
 
 
 @options.reads_files
@@ -25,14 +29,6 @@ def command(
     output: options.Output = None,
 ) -> None:
     """Estimate π0 for each file, group or column."""
-    import numpy as np
-
-    from pi0jax._cli.files import FileRun, check_output
-    from pi0jax._cli.fitting import advice_on_all, checked_settings, picked, records_of
-    from pi0jax._cli.records import check_text_output, write_records
-    from pi0jax._cli.streaming import estimate_studies
-    from pi0jax._cli.whole import checked_null, estimate_under
-
     settings, fits, records = checked_settings(method, level, n_tests), [], []
     under = checked_null(null, settings)
     with FileRun(files, replace(request, flag_invalid=on_invalid is options.Invalid.flag)) as run:

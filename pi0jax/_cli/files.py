@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Self, TypeVar
+from typing import Self
 
 import typer
 
@@ -14,8 +14,6 @@ from pi0jax._files.request import Request
 from pi0jax._files.sources import Source, parquet_folder
 from pi0jax._files.study import Study
 from pi0jax._files.table import step_of
-
-T = TypeVar("T")
 
 
 def identity(path: str) -> tuple[int, int] | None:
@@ -109,7 +107,7 @@ class FileRun:
         for source in self.sources:
             source.keep(self._copies)
 
-    def each(
+    def each[T](
         self,
         work: Callable[[Study], T],
         names: Sequence[str] | None = None,

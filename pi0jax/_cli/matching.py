@@ -19,7 +19,7 @@ from pi0jax._files.request import Condition, Request
 from pi0jax._files.study import Study
 from pi0jax._files.tools import Tool, recognise
 
-Studies = dict[Hashable, Numbered]
+type Studies = dict[Hashable, Numbered]
 
 
 class _Glance(NamedTuple):

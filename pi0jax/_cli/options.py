@@ -3,12 +3,11 @@
 import inspect
 from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from pi0jax._files.request import Request
+lazy from pi0jax._files.request import Condition, Request
 
 
 class Format(StrEnum):
@@ -112,8 +111,6 @@ def _request(
     se: StandardError = None,
     sheet: Sheet = None,
 ) -> "Request":
-    from pi0jax._files.request import Condition, Request
-
     return Request(
         columns=tuple(column or ()),
         by=tuple(by or ()),
@@ -128,7 +125,10 @@ def _request(
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that say what to read, in place of its parameter `request`."""
+    """Give a command the options that say what to read, in place of its parameter `request`.
+
+    Its type is quoted, or reading the signature would import NumPy and Arrow for --help.
+    """
     shared = inspect.signature(_request).parameters
     parameters: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():

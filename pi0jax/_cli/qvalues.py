@@ -1,12 +1,17 @@
 """pi0jax qvalues"""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pi0jax._cli import options
-
-if TYPE_CHECKING:
-    from pi0jax._files.request import Request
+lazy from pi0jax._cli.annotating import Outcomes, Rule, annotate
+lazy from pi0jax._cli.files import FileRun, check_output
+lazy from pi0jax._cli.fitting import checked_settings
+lazy from pi0jax._cli.records import check_text_output, write_records
+lazy from pi0jax._cli.streaming import taught_by_files
+lazy from pi0jax._cli.targets import Targets
+lazy from pi0jax._cli.whole import checked_null
+lazy from pi0jax._files.request import Request
 
 
 @options.reads_files
@@ -42,14 +47,6 @@ def command(
     ] = None,
 ) -> None:
     """Add the columns q and lfdr to tables, and pi0 with covariates or weights."""
-    from pi0jax._cli.annotating import Outcomes, Rule, annotate
-    from pi0jax._cli.files import FileRun, check_output
-    from pi0jax._cli.fitting import checked_settings
-    from pi0jax._cli.records import check_text_output, write_records
-    from pi0jax._cli.streaming import taught_by_files
-    from pi0jax._cli.targets import Targets
-    from pi0jax._cli.whole import checked_null
-
     if pi0 is not None and not 0 <= pi0 <= 1:
         raise ValueError(f"--pi0 must be between 0 and 1, got {pi0}")
     if not 0 < fdr < 1:

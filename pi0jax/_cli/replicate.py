@@ -1,19 +1,22 @@
 """pi0jax replicate"""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pi0jax._cli import options
 from pi0jax._cli.console import remark
+lazy import pi0jax.plot as plots
+lazy from pi0jax._api.replicate import Replication, check_fdr, replicate_numbered
+lazy from pi0jax._cli.files import FileRun, check_output
+lazy from pi0jax._cli.fitting import checked_settings
+lazy from pi0jax._cli.matching import read_studies
+lazy from pi0jax._cli.records import check_text_output, write_records
+lazy from pi0jax._cli.whole import checked_null
+lazy from pi0jax._files.request import Request
+lazy from pi0jax._flags import Flag
 
-if TYPE_CHECKING:
-    from pi0jax._api.replicate import Replication
-    from pi0jax._files.request import Request
 
-
-def _tell(result: "Replication") -> None:
-    from pi0jax._flags import Flag
-
+def _tell(result: Replication) -> None:
     pairs = result.to_records()
     if unlisted := [pair for pair in pairs if pair["unlisted"]]:
         remark(
@@ -56,13 +59,6 @@ def command(
 
     A study is a file, a group or a column.
     """
-    from pi0jax._api.replicate import check_fdr, replicate_numbered
-    from pi0jax._cli.files import FileRun, check_output
-    from pi0jax._cli.fitting import checked_settings
-    from pi0jax._cli.matching import read_studies
-    from pi0jax._cli.records import check_text_output, write_records
-    from pi0jax._cli.whole import checked_null
-
     settings = checked_settings(method, level)
     estimator, under = settings.estimator, checked_null(null, settings)
     check_fdr(fdr)
@@ -79,6 +75,4 @@ def command(
         write_records(result.to_records(), form, output)
         _tell(result)
         if plot:
-            from pi0jax import plot as plots
-
             plots.save(plots.replication(result, ax=plots.new_axes()), plot)

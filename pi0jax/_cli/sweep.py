@@ -10,9 +10,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import jax
 
 from pi0jax._cli import options
 from pi0jax._cli.console import progress, remark
+lazy from pi0jax import plot
+lazy from pi0jax.simulate import read_config, sweep
+lazy from pi0jax.simulate._processes import failing_together
 
 Folder = Annotated[str, options.option("--output -o", "The folder for the results.", "DIR")]
 
@@ -22,7 +26,7 @@ def _check_reachable(coordinator: str) -> None:
     host = coordinator.rpartition(":")[0].strip("[]")
     try:
         found = {entry[4][0] for entry in socket.getaddrinfo(host, None)}
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise ValueError(f"--coordinator must be a known HOST:PORT, got {coordinator!r}") from None
     if host not in (*found, "localhost") and all(ip_address(x).is_loopback for x in found):
         raise ValueError(
@@ -32,8 +36,6 @@ def _check_reachable(coordinator: str) -> None:
 
 
 def _join(coordinator: str, processes: int | None, process: int | None) -> None:
-    import jax
-
     _check_reachable(coordinator)
     # That service would catch SIGTERM and let the sweep run on.
     jax.config.update("jax_enable_preemption_service", False)
@@ -81,11 +83,6 @@ def command(
         _join(coordinator, processes, process)
     elif processes is not None or process is not None:
         raise ValueError("--processes and --process need --coordinator")
-    import jax
-
-    from pi0jax.simulate import read_config, sweep
-    from pi0jax.simulate._processes import failing_together
-
     with failing_together():
         settings, first = read_config(config), jax.process_index() == 0
     with _leaving_at_once(), progress("sweep") as advance:
@@ -94,8 +91,6 @@ def command(
         )
     if first:
         with suppress(ImportError):  # the figure is optional
-            from pi0jax import plot
-
             plot.save(plot.sweep(result, figure=plot.new_figure()), Path(output) / "mse.png")
         print(result)
         remark(f"results are in {output}")

@@ -56,7 +56,7 @@ def read_whole(study: Study, with_signs: bool) -> Whole:
             yield as_p_values(part, study.request.tiny)
 
     gathered = joined(parts())
-    z = None if None in scores else list(map(np.concatenate, zip(*scores, strict=True)))  # type: ignore[misc]
+    z = None if None in scores else list(map(np.concatenate, zip(*scores, strict=True)))
     columns = study.side_columns(list(map(np.concatenate, zip(*side, strict=True))))
     return Whole(gathered, z, study.request.alternative, columns)
 

@@ -14,8 +14,9 @@ from typing import Any
 
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled
+lazy from platformdirs import user_cache_dir
 
-from pi0jax._engine import identity, internals
+from pi0jax._engine import identity
 
 MOST_BYTES = 256 * 2**20
 _OFF = ("off", "0", "none", "false")
@@ -30,8 +31,6 @@ def _folder() -> Path | None:
         return None
     user = os.getuid() if hasattr(os, "getuid") else None
     if not setting:
-        from platformdirs import user_cache_dir
-
         setting = user_cache_dir("pi0jax", appauthor=False)
     root = Path(setting).expanduser()
     root.mkdir(0o700, parents=True, exist_ok=True)
@@ -66,8 +65,7 @@ def load(key: str, device: Any) -> Compiled | None:
                 with suppress(OSError):
                     os.utime(file.name)  # the least recently used go first
                 code, takes, gives = pickle.loads(content)
-                with internals.without_xla_logs():
-                    return deserialize_and_load(code, takes, gives, device.client, [device])
+                return deserialize_and_load(code, takes, gives, device.client, [device])
     return None
 
 

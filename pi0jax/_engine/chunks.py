@@ -61,11 +61,11 @@ def narrowed(counters: np.ndarray) -> np.ndarray:
 
 def _each_row(function: Callable[..., Any], shared: Any, used: Any, *arrays: jax.Array) -> Any:
     """Steps that would hold only padding are left out."""
-    run, height = jax.vmap(partial(function, shared)), len(arrays[0])
+    run, height = subroutine(jax.vmap(partial(function, shared))), len(arrays[0])
     if height <= _ROWS_PER_STEP:
         return run(*arrays)
     shape = (height // _ROWS_PER_STEP, _ROWS_PER_STEP)
-    run, steps = subroutine(run), [x.reshape(shape + x.shape[1:]) for x in arrays]
+    steps = [x.reshape(shape + x.shape[1:]) for x in arrays]
 
     def store(step: jax.Array, results: Any) -> Any:
         found = run(*(jax.lax.dynamic_index_in_dim(x, step, keepdims=False) for x in steps))

@@ -39,7 +39,7 @@ _SMALL = 2**14  # values
 # These call code that is set up only while a program is lowered, so a stored one would crash.
 _OUTSIDE_CALL = re.compile(r"custom_call @(?!mhlo\.|Sharding\b|mosaic_gpu)")
 
-Program = Callable[..., Any]
+type Program = Callable[..., Any]
 _ARRAYS = (np.ndarray, np.generic, jax.Array)
 
 
@@ -50,7 +50,7 @@ class Static(NamedTuple):
     leaves: tuple[tuple[type, Hashable] | None, ...]
 
     @classmethod
-    def split(cls, tree: Any) -> tuple["Static", list[Any]]:
+    def split(cls, tree: Any) -> tuple[Static, list[Any]]:
         leaves, structure = jax.tree.flatten(tree)
         others = tuple(None if isinstance(x, _ARRAYS) else (type(x), x) for x in leaves)
         return cls(structure, others), [x for x in leaves if isinstance(x, _ARRAYS)]
@@ -121,13 +121,13 @@ def _executable(
 
 def _lone_device(static: Static, arrays: list[Any]) -> Any:
     """Where a call will run, or None if JAX must work that out."""
-    if not jax.sharding.get_abstract_mesh().empty or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+    if not jax.sharding.get_abstract_mesh().empty or jax.config.jax_disable_jit:
         return None
     if any(leaf and leaf[0] is jax.sharding.Mesh for leaf in static.leaves):
         return None
     shardings = {x.sharding for x in arrays if isinstance(x, jax.Array)}
     if not shardings:
-        device = jax.config.jax_default_device  # type: ignore[attr-defined]
+        device = jax.config.jax_default_device
         return device if isinstance(device, jax.Device) else jax.local_devices(backend=device)[0]
     sharding, *others = shardings
     device, *more = sharding.device_set
@@ -139,7 +139,7 @@ def program(
 ) -> Program:
     """The function as an executable for this device, which takes arrays like these."""
     types = tuple((x.shape, x.dtype, getattr(x, "weak_type", False)) for x in arrays)
-    settings = jax.config.jax_enable_x64, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
+    settings = jax.config.jax_enable_x64, jax.config.jax_threefry_partitionable
     make = partial(_executable, function, static, arrays, device, small)
     return _remembered((function, static, types, device, settings, small and effort.hurried), make)
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.extend
@@ -14,8 +14,6 @@ import numpy as np
 from pi0jax._engine import internals
 from pi0jax._kernels.threads import in_parallel
 from pi0jax._math.numerics import stable_numerics
-
-T = TypeVar("T")
 
 _lost_its_threads = False
 _making_a_device = threading.Lock()
@@ -89,7 +87,7 @@ def in_input_precision(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def run_all(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+def run_all[T](tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
     """The results of the tasks, which must be NumPy's, in order. Each runs under `on_host`."""
 
     def run(task: Callable[[], T]) -> T:

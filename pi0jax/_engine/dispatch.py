@@ -48,7 +48,7 @@ def _copied(tree: Any) -> Any:
 
 
 def _too_large_for_jax(x: np.ndarray) -> bool:
-    return x.dtype.kind == "i" and x.max(initial=0) >= 2**31 and not jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    return x.dtype.kind == "i" and x.max(initial=0) >= 2**31 and not jax.config.jax_enable_x64
 
 
 def like_input(result: Any, inputs: Sequence[Any]) -> Any:

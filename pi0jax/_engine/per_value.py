@@ -24,7 +24,7 @@ from pi0jax._math.numerics import is_traced, namespace, reshaped
 
 _LENGTHS_PER_OCTAVE = 4
 
-ValueFunction = Callable[..., Any]
+type ValueFunction = Callable[..., Any]
 """Maps rows of p-values padded with NaN, the same rows of each side column, and then pytrees with
 an entry per row, to an array like the first.
 

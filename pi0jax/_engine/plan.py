@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     workspace: int
 
     @classmethod
-    def of(cls, rule: Rule, counted: tuple[Bins, ...] | None = None) -> "Plan":
+    def of(cls, rule: Rule, counted: tuple[Bins, ...] | None = None) -> Plan:
         """`counted` are the extra bins of a summary that already exists."""
         needs, workspace = rule.needs, rule.workspace
         binnings: tuple[Binning, ...] = needs.extra_bins if counted is None else counted

@@ -104,7 +104,7 @@ def _records(
 
 def run(rule: Static, needs: Needs, rows: Rows) -> Outcome | None:
     """Scalars for a vector, or else an entry per row. None if the job is not of this kind."""
-    if not 0 < len(rows) <= MOST_OF_FEW or rows.size > _MOST_VALUES or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+    if not 0 < len(rows) <= MOST_OF_FEW or rows.size > _MOST_VALUES or jax.config.jax_disable_jit:
         return None
     refuse_after_fork()
     if needs.values and rows.size > _MOST_READ:

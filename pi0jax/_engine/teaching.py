@@ -19,7 +19,7 @@ from pi0jax._summary.sample import Needs, Sample
 # The host compiles for just these. Spread over the ranks, the last stands well for any batch.
 _PANEL_SIZES = (128, 1024)
 
-RunOnRows = Callable[[Plan, AnyArray | None], PyTree]
+type RunOnRows = Callable[[Plan, AnyArray | None], PyTree]
 """A plan's value for these positions in the flattened batch, or for all of them."""
 
 

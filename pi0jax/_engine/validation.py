@@ -17,7 +17,7 @@ _RULES = {
     "ln": "ln p-values cannot be positive",
 }
 
-OnInvalid = Literal["raise", "flag"]
+type OnInvalid = Literal["raise", "flag"]
 
 
 class InvalidPValueError(ValueError):

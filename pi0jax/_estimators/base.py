@@ -45,6 +45,6 @@ class Estimator(Reader):
         """Whether soft counts give it a useful gradient."""
         return True
 
-    def for_counts(self, bins: int) -> "Estimator":
+    def for_counts(self, bins: int) -> Estimator:
         """The estimator to run on this many equal bins. Override to adapt to what is given."""
         return self

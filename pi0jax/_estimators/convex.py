@@ -93,7 +93,7 @@ class Convex(Estimator):
     def needs(self) -> Needs:
         return Needs((Bins.regular(self.bins),))
 
-    def for_counts(self, bins: int) -> "Convex":
+    def for_counts(self, bins: int) -> Convex:
         return self if bins % self.bins == 0 else Convex(bins)
 
     def __call__(self, sample: Sample, level: Level) -> Fit:

@@ -57,7 +57,7 @@ class EmpiricalNull(Estimator):
     def workspace(self) -> int:
         return 8192
 
-    def for_counts(self, bins: int) -> "EmpiricalNull":
+    def for_counts(self, bins: int) -> EmpiricalNull:
         if bins < 20:
             raise ValueError("an empirical null needs counts in at least 20 bins")
         return EmpiricalNull(signed=False, even=bins)

@@ -34,7 +34,7 @@ class Estimation(Wrapping, Rule):
     confidence: Confidence
 
     @classmethod
-    def at(cls, level: float, estimator: Estimator) -> "Estimation":
+    def at(cls, level: float, estimator: Estimator) -> Estimation:
         return cls(estimator, Confidence(level, normal_multiplier(level)))
 
     def __call__(self, sample: Sample) -> Answer:

@@ -32,7 +32,7 @@ class Fold(NamedTuple):
     length: Float[Array, ""]
 
 
-Membership = Callable[[Any], Float[Array, " bins"]]
+type Membership = Callable[[Any], Float[Array, " bins"]]
 """Each bin's membership, with this many of the bin's own values left out."""
 
 

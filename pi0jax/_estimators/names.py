@@ -1,41 +1,49 @@
 """The table of method names."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
-from importlib import import_module
 
 from pi0jax._estimators.base import Estimator
+lazy from pi0jax._estimators.auto import Auto
+lazy from pi0jax._estimators.beta_uniform import BetaUniform
+lazy from pi0jax._estimators.celisse_robin import CelisseRobin
+lazy from pi0jax._estimators.convex import Convex
+lazy from pi0jax._estimators.curve import Bootstrap, RightBoundary, Smoother
+lazy from pi0jax._estimators.histogram import Histogram
+lazy from pi0jax._estimators.one_step import OneStep
+lazy from pi0jax._estimators.ordered import Grenander, LfdrMean, LowestSlope, Mean, TwoStage
+lazy from pi0jax._estimators.pooled import Pooled
+lazy from pi0jax._estimators.storey import Neuvial, Storey
 
-Method = str | Estimator
+type Method = str | Estimator
 
-# The module, the class and its options. A module is imported when its method is first used.
-_TABLE: dict[str, tuple[str, str, dict[str, bool]]] = {
-    "auto": ("auto", "Auto", {}),
-    "pooled": ("pooled", "Pooled", {}),
-    "celisse_robin": ("celisse_robin", "CelisseRobin", {}),
-    "one_step": ("one_step", "OneStep", {}),
-    "storey": ("storey", "Storey", {}),
-    "storey_plus_one": ("storey", "Storey", {"plus_one": True}),
-    "neuvial": ("storey", "Neuvial", {}),
-    "smoother": ("curve", "Smoother", {}),
-    "bootstrap": ("curve", "Bootstrap", {}),
-    "right_boundary": ("curve", "RightBoundary", {}),
-    "hist": ("histogram", "Histogram", {}),
-    "mean": ("ordered", "Mean", {}),
-    "lfdr_mean": ("ordered", "LfdrMean", {}),
-    "lowest_slope": ("ordered", "LowestSlope", {}),
-    "two_stage": ("ordered", "TwoStage", {}),
-    "grenander": ("ordered", "Grenander", {}),
-    "convex": ("convex", "Convex", {}),
-    "bum": ("beta_uniform", "BetaUniform", {}),
+# Each module loads when its method is first used.
+_TABLE: dict[str, Callable[[], Estimator]] = {
+    "auto": lambda: Auto(),
+    "pooled": lambda: Pooled(),
+    "celisse_robin": lambda: CelisseRobin(),
+    "one_step": lambda: OneStep(),
+    "storey": lambda: Storey(),
+    "storey_plus_one": lambda: Storey(plus_one=True),
+    "neuvial": lambda: Neuvial(),
+    "smoother": lambda: Smoother(),
+    "bootstrap": lambda: Bootstrap(),
+    "right_boundary": lambda: RightBoundary(),
+    "hist": lambda: Histogram(),
+    "mean": lambda: Mean(),
+    "lfdr_mean": lambda: LfdrMean(),
+    "lowest_slope": lambda: LowestSlope(),
+    "two_stage": lambda: TwoStage(),
+    "grenander": lambda: Grenander(),
+    "convex": lambda: Convex(),
+    "bum": lambda: BetaUniform(),
 }
 
 
 @cache
 def _built(name: str) -> Estimator:
-    module, cls, options = _TABLE[name]
-    return getattr(import_module(f"{__package__}.{module}"), cls)(**options)
+    return _TABLE[name]()
 
 
 class _Methods(Mapping[str, Estimator]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from pi0jax._kernels.bins import Bins
 
-Family = Literal["tail", "interval"]
+type Family = Literal["tail", "interval"]
 MOST_TABLE_ENTRIES = 2**22
 
 

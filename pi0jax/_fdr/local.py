@@ -92,7 +92,7 @@ class _Grid(NamedTuple):
     bandwidth: Array
 
     @classmethod
-    def of(cls, sharp: bool, scores: Float[Array, " m"], n: Array, adjust: Array) -> "_Grid":
+    def of(cls, sharp: bool, scores: Float[Array, " m"], n: Array, adjust: Array) -> _Grid:
         present, n = ~jnp.isnan(scores), jnp.maximum(n, 1)
         x = jnp.where(present, scores, 0).astype(n.dtype)
         bandwidth = adjust * n**-0.2 * (_SHARP_WIDTH if sharp else 0.9 * _spread(x, present, n))

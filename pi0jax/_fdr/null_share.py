@@ -22,6 +22,6 @@ class NullShare(NamedTuple):
     limit: AnyArray | None = None
 
     @classmethod
-    def of(cls, n: AnyArray, pi0: AnyArray, null: Null, step_up: StepUp | None) -> "NullShare":
+    def of(cls, n: AnyArray, pi0: AnyArray, null: Null, step_up: StepUp | None) -> NullShare:
         # An estimate of 0 would make every q-value 0, so it falls back to Benjamini–Hochberg.
         return cls(n, null.reach, *(step_up or StepUp(namespace(pi0).where(pi0 <= 0, 1, pi0))))

@@ -12,7 +12,9 @@ from pi0jax._fdr.null_share import NullShare
 from pi0jax._fdr.step_up import InLog10, stand_in
 from pi0jax._math.numerics import AnyArray, namespace
 
-Reweigher = Callable[[AnyArray, list[AnyArray], NullShare, Any], tuple[AnyArray, NullShare, Any]]
+type Reweigher = Callable[
+    [AnyArray, list[AnyArray], NullShare, Any], tuple[AnyArray, NullShare, Any]
+]
 """Maps p-values, side columns, the share and its own argument to new p-values, their share, and
 whatever it has to report of each row. A tiny p-value must change by a factor alone."""
 

@@ -9,6 +9,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy from numpy.lib import recfunctions
+lazy from pyarrow import parquet
 
 from pi0jax._files.binary import ArrayTable, ParquetTable
 from pi0jax._files.cells import is_number
@@ -204,8 +206,6 @@ def _sheet_with(
 def _write_parquet(
     table: ParquetTable, names: list[str], added: Sequence[Added], stream: BinaryIO
 ) -> None:
-    from pyarrow import parquet
-
     schema, done, codecs = table.schema, 0, table.codecs
     for name, new in zip(names, added, strict=True):
         schema = schema.append(pa.field(name, pa.from_numpy_dtype(new.values.dtype)))
@@ -223,8 +223,6 @@ def _write_parquet(
 def _write_array(
     table: ArrayTable, names: list[str], added: Sequence[Added], stream: BinaryIO
 ) -> None:
-    from numpy.lib import recfunctions
-
     _check_height(len(table.array), added, is_whole=True)
     columns = [new.values for new in added]
     if table.has_header:

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
+lazy from pyarrow import parquet
 
 from pi0jax._files import cells
 from pi0jax._files.problem import FileProblem, quoted
@@ -26,8 +27,6 @@ class ParquetTable(Table):
     def __init__(
         self, source: str | pa.Buffer, partitions: Mapping[str, str], advance: Advance
     ) -> None:
-        from pyarrow import parquet
-
         self._open = partial(
             parquet.ParquetFile, source, pre_buffer=False, page_checksum_verification=True
         )

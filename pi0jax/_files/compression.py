@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from typing import IO, BinaryIO, Literal, cast
 
 from zlib_ng import gzip_ng, zlib_ng
+lazy import pyarrow as pa
 
 from pi0jax._files.problem import damaged
 
-Compression = Literal["gzip", "bgzip", "bzip2", "xz", "zstd"]
+type Compression = Literal["gzip", "bgzip", "bzip2", "xz", "zstd"]
 
 _BGZIP_HEADER = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
 _ANY_BGZIP_HEADER = rb"\x1f\x8b\x08\x04.{6}\x06\0BC\x02\0"
@@ -130,8 +131,6 @@ def _opened(raw: Input) -> Callable[[int], bytes]:
             streams = _Streams(raw, lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ))
             return io.BufferedReader(streams).read
         case "zstd":
-            import pyarrow as pa
-
             return pa.CompressedInputStream(raw, "zstd").read
     return raw.read
 
@@ -190,8 +189,6 @@ def compressing(stream: BinaryIO, compression: Compression | None) -> Iterator[B
         yield cast(BinaryIO, _Bgzip(stream))
         stream.write(_bgzip_block(b""))
     elif compression == "zstd":
-        import pyarrow as pa
-
         with pa.CompressedOutputStream(_Output(stream), "zstd") as packed:
             yield packed
     elif compression == "gzip":

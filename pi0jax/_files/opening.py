@@ -16,6 +16,7 @@ from pi0jax._files.sources import PARQUET_START, Source
 from pi0jax._files.table import Advance, Table
 from pi0jax._files.text import TextTable
 from pi0jax._files.vcf import VcfTable, is_vcf
+lazy from pi0jax._files.workbook import open_sheet
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip, and Excel before 2007
 
@@ -43,8 +44,6 @@ def _text(raw: Input, source: Source, request: Request, advance: Advance) -> Tab
 
 def _table(raw: Input, source: Source, request: Request, advance: Advance) -> Table:
     if raw.start.startswith(_WORKBOOK_STARTS):
-        from pi0jax._files.workbook import open_sheet
-
         return open_sheet(raw.read(), request.sheet, request.names)
     if raw.start.startswith(PARQUET_START):
         content = source.path if source.on_disk else pa.py_buffer(raw.read())

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-Record = Mapping[str, object]
+type Record = Mapping[str, object]
 
 _FORMULA = re.compile(r"(?!([-+]?[\d.]+([eE][-+]?\d+)?|--?)$)\s*[-=+@]|[\t\r]")
 _JSON = json.JSONEncoder(ensure_ascii=False)

@@ -24,7 +24,7 @@ class Condition(NamedTuple):
     value: str
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str) -> Condition:
         # An operator between blanks comes first, as a name such as Pr(>|t|) holds one too.
         found = re.fullmatch(rf"(.+?)\s{_OPERATOR}\s(.*)", text, re.S)
         found = found or re.fullmatch(rf"(.+?){_OPERATOR}(.*)", text, re.S)

@@ -10,7 +10,7 @@ from pi0jax._files import cells
 from pi0jax._files.compression import Compression
 from pi0jax._files.problem import FileProblem, quoted
 
-Advance = Callable[[float], None]
+type Advance = Callable[[float], None]
 """Is told what share of the file has been read."""
 
 

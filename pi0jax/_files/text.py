@@ -25,7 +25,7 @@ _FEWEST_LINES_SEARCHED = 8
 _TOTAL = re.compile(rb"\b(totals?|sum)\b", re.I)
 _META_LINES = re.compile(rb"(?:##.*\n(?=##))*+")  # all but the last, which may be the header
 
-Types = dict[int, pa.DataType]
+type Types = dict[int, pa.DataType]
 """How Arrow is to read each column that is wanted."""
 NUMBERS = pa.float64()
 TEXT = pa.binary()

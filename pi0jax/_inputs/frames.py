@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
+lazy import pyarrow as pa
 
 _LIBRARIES = {"pandas", "polars", "pyarrow", "narwhals", "modin", "cudf"}
 _WRAPPERS: dict[type, type] = {}
-Restore = Callable[[Any], Any]
+type Restore = Callable[[Any], Any]
 
 
 def _comes_from(native: Any, libraries: set[str]) -> bool:
@@ -19,11 +21,7 @@ def _comes_from(native: Any, libraries: set[str]) -> bool:
 def _wrap(native: Any) -> Any:
     if not _comes_from(native, _LIBRARIES):
         return None
-    import narwhals as nw
-
     if _comes_from(native, {"pyarrow"}) and not hasattr(native, "num_chunks"):
-        import pyarrow as pa
-
         if isinstance(native, pa.Array):
             native = pa.chunked_array([native])
         elif isinstance(native, pa.RecordBatch):
@@ -105,8 +103,6 @@ def is_one_block(native: Any) -> bool:
 
 def frame_columns(native: Any) -> dict[Hashable, np.ndarray]:
     """The columns that are not text, by name. Text is taken to identify the rows."""
-    import narwhals as nw
-
     columns = {}
     for column in _wrap(native).iter_columns():
         if not isinstance(column.dtype, nw.String | nw.Categorical | nw.Enum):
@@ -127,8 +123,6 @@ def _mostly_numbers(cells: list[str]) -> bool:
 
 
 def _new_series(like: Any, values: np.ndarray) -> Any:
-    import narwhals as nw
-
     series = nw.new_series(like.name, values, backend=like.implementation)
     if like.implementation.is_pandas_like():
         return nw.from_native(series.to_native().set_axis(like.to_native().index), series_only=True)
@@ -139,8 +133,6 @@ def _new_series(like: Any, values: np.ndarray) -> Any:
 
 def frame_restorer(native: Any, names: Sequence[Hashable]) -> Restore:
     """A function that replaces these columns of a copy of the frame."""
-    import narwhals as nw
-
     frame = _wrap(native)
 
     def restore(columns: Sequence[np.ndarray]) -> Any:

@@ -99,7 +99,7 @@ class Grouped(Uneven):
             self.order, self.bounds = in_group_order(codes, len(distinct))
         rows = list(range(len(distinct)))
         with contextlib.suppress(TypeError):
-            rows = sorted(rows, key=distinct.__getitem__)  # type: ignore[arg-type]
+            rows = sorted(rows, key=distinct.__getitem__)
         self.labels = tuple(distinct[row] for row in rows)
         self.result_order = np.array(rows, np.intp)
 

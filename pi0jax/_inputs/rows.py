@@ -24,7 +24,7 @@ _STRIDED_ROWS = 1024
 _SHORTEST_PADDED = 256
 _LONGEST_JOINED = 512  # longer rows are quicker to copy one by one
 
-Axes = tuple[tuple[Hashable, tuple[Hashable, ...]], ...]
+type Axes = tuple[tuple[Hashable, tuple[Hashable, ...]], ...]
 
 
 class Runs(NamedTuple):
@@ -35,7 +35,7 @@ class Runs(NamedTuple):
     values: np.ndarray
 
 
-Block = Callable[[], Runs]
+type Block = Callable[[], Runs]
 """Reads its values only when called, so that worker threads do the copying."""
 
 
@@ -59,7 +59,7 @@ class Rows(abc.ABC):
     axes: Axes | None = None
     result_order: np.ndarray | None = None
     scale: Scale = Scale()
-    side: tuple["Rows", ...] = ()
+    side: tuple[Rows, ...] = ()
     restore: Callable[[Any], Any] = staticmethod(lambda result: result)
 
     def __len__(self) -> int:

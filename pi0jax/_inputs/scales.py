@@ -1,21 +1,15 @@
-"""The scales that a test's result may come on, and the way from each to its p-value.
-
-JAX and SciPy are imported only when a value needs them.
-"""
+"""The scales that a test's result may come on, and the way from each to its p-value."""
 
 import math
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+lazy import jax
+lazy from jax.scipy import special as jax_special
+lazy from scipy import special
 
 from pi0jax._math.slack import highest_valid
-
-if TYPE_CHECKING:
-    import jax
-
-Values = TypeVar("Values", np.ndarray, "jax.Array")
 
 SCALES = ("p", "z", "chi2", "ln", "log10", "-log10")
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -30,16 +24,10 @@ def _is_numpy(x: object) -> bool:
 
 
 def _special_functions(x: object) -> ModuleType:
-    if _is_numpy(x):
-        from scipy import special
-
-        return special
-    import jax.scipy.special
-
-    return jax.scipy.special
+    return special if _is_numpy(x) else jax_special
 
 
-def _log_normal_cdf(z: Values) -> Values:
+def _log_normal_cdf[Values: (np.ndarray, jax.Array)](z: Values) -> Values:
     options = {} if _is_numpy(z) else {"series_order": _SERIES_TERMS}
     return _special_functions(z).log_ndtr(z, **options)
 
@@ -75,7 +63,7 @@ class Scale:
                 f"scale {self.name!r} do not tell the direction of an effect"
             )
 
-    def _lower_tail(self, x: Values) -> Values:
+    def _lower_tail[Values: (np.ndarray, jax.Array)](self, x: Values) -> Values:
         """The z whose lower tail is the p-value, or half of it if the test is two-sided."""
         xp = x.__array_namespace__()
         if self.name == "chi2":
@@ -85,20 +73,22 @@ class Scale:
             return -xp.abs(x)
         return x if self.alternative == "less" else -x
 
-    def _unless_impossible(self, x: Values, result: Values, mark: float) -> Values:
+    def _unless_impossible[Values: (np.ndarray, jax.Array)](
+        self, x: Values, result: Values, mark: float
+    ) -> Values:
         """Logs need no mark, as the wrong sign gives a p-value above 1 by itself."""
         if self.name not in ("p", "chi2"):
             return result
         return x.__array_namespace__().where(x < 0, mark, result)
 
-    def is_impossible(self, x: Values) -> Values:
+    def is_impossible[Values: (np.ndarray, jax.Array)](self, x: Values) -> Values:
         """Where a value cannot be on this scale. A p-value may pass 1 by rounding."""
         if self.name in ("z", "chi2"):
             return (x < 0) & (self.name == "chi2")
         p = Scale.to_p(self, x)
         return (p < 0) | (p > highest_valid(p.dtype))
 
-    def to_score(self, x: Values) -> Values:
+    def to_score[Values: (np.ndarray, jax.Array)](self, x: Values) -> Values:
         """z-scores, or the sizes of those that have these two-sided p-values."""
         x, xp = x * 1.0 if x.dtype.kind in "iub" else x, x.__array_namespace__()
         if self.name in ("z", "chi2"):
@@ -114,7 +104,7 @@ class Scale:
             square = far - xp.log(square) - math.log(math.pi / 2) - (2 - 5 / square) / square
         return xp.where(p < least, xp.sqrt(square), z)
 
-    def to_p(self, x: Values) -> Values:
+    def to_p[Values: (np.ndarray, jax.Array)](self, x: Values) -> Values:
         """The p-values. A value that is impossible on this scale gives one outside [0, 1]."""
         if self.name == "p":
             return x
@@ -130,7 +120,7 @@ class Scale:
             tail *= 2
         return self._unless_impossible(x, tail, _IMPOSSIBLE_P)
 
-    def to_log_p(self, x: Values) -> Values:
+    def to_log_p[Values: (np.ndarray, jax.Array)](self, x: Values) -> Values:
         """ln p, exact also where p underflows. An impossible value gives one above 0."""
         x, xp = x * 1.0 if x.dtype.kind in "iub" else x, x.__array_namespace__()
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):

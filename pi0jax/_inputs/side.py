@@ -49,7 +49,7 @@ def _entries(x: Any) -> AnyArray:
     if not isinstance(x, jax.Array | list | tuple):
         x = np.asanyarray(x)
         if x.dtype == object:
-            x = np.where(np.frompyfunc(is_missing, 1, 1)(x).astype(bool), None, x)  # type: ignore[call-overload]
+            x = np.where(np.frompyfunc(is_missing, 1, 1)(x).astype(bool), None, x)
             if not all(item is None or isinstance(item, Real | np.bool_) for item in x.flat):
                 return x
         if x.dtype.kind in "UST":

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+lazy import jax
 
-from pi0jax._inputs.scales import Scale, Values
+from pi0jax._inputs.scales import Scale
 from pi0jax._kernels.bins import Bins
 
 _KNEE = 3.0  # the score that goes halfway to its end; bins are then 0.05 wide at 0, and 0.2 here
@@ -17,7 +18,7 @@ _BELOW_ONE = 1 - 2.0**-20
 class Squashed(Scale):
     """Its "p-values" rise with the score. A score of exactly 0 gives 1, and so is counted apart."""
 
-    def to_p(self, x: Values) -> Values:
+    def to_p[Values: (np.ndarray, jax.Array)](self, x: Values) -> Values:
         xp = x.__array_namespace__()
         z = self.to_score(x)
         size = xp.minimum(xp.abs(z), 2.0**20)

@@ -1,7 +1,7 @@
 """Names for what the verbs take and give."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 from jaxtyping import ArrayLike
 
@@ -13,20 +13,20 @@ class Table(Protocol):
     def columns(self) -> Any: ...
 
 
-DataSets: TypeAlias = ArrayLike | Iterable[Any] | Mapping[Any, Any] | Table
+type DataSets = ArrayLike | Iterable[Any] | Mapping[Any, Any] | Table
 """An array, a series, a list or dict of vectors, a frame, a record array or an xarray."""
 
-Covariates: TypeAlias = DataSets
+type Covariates = DataSets
 """Numbers or categories in the form of the values, one vector for all, or a dict of several."""
 
-PerValue: TypeAlias = Any
+type PerValue = Any
 """A number for each value, in whichever of those forms the input had."""
 
-Labels: TypeAlias = ArrayLike | Iterable[Hashable]
+type Labels = ArrayLike | Iterable[Hashable]
 """A label for each value."""
 
-PerDataSet: TypeAlias = ArrayLike | Iterable[float] | Mapping[Any, float]
+type PerDataSet = ArrayLike | Iterable[float] | Mapping[Any, float]
 """One number, or one for each data set: by label if both sides have labels, or else in order."""
 
-ScaleName: TypeAlias = Literal["p", "z", "chi2", "ln", "log10", "-log10"]
-Alternative: TypeAlias = Literal["two-sided", "less", "greater"]
+type ScaleName = Literal["p", "z", "chi2", "ln", "log10", "-log10"]
+type Alternative = Literal["two-sided", "less", "greater"]

@@ -35,12 +35,12 @@ class Bins:
             raise ValueError(f"edges must rise from 0 to 1, got {self.edges}")
 
     @classmethod
-    def regular(cls, count: int, closed: Literal["left", "right"] = "left") -> "Bins":
+    def regular(cls, count: int, closed: Literal["left", "right"] = "left") -> Bins:
         """`count` bins of equal width."""
         return cls(tuple(k / count for k in range(count + 1)), closed)
 
     @classmethod
-    def cut_at(cls, points: Iterable[float]) -> "Bins":
+    def cut_at(cls, points: Iterable[float]) -> Bins:
         """Bins with an edge at each of the points, in any order."""
         return cls(tuple(sorted({0.0, 1.0, *map(float, points)})))
 
@@ -59,25 +59,25 @@ class Bins:
     def widths(self) -> np.ndarray:
         return np.diff(self.edges)
 
-    def refines(self, coarse: "Bins") -> bool:
+    def refines(self, coarse: Bins) -> bool:
         """Whether counts on these bins add up to exactly the counts on `coarse`."""
         return self.closed == coarse.closed and set(coarse.edges) <= set(self.edges)
 
-    def nearly_refines(self, coarse: "Bins") -> bool:
+    def nearly_refines(self, coarse: Bins) -> bool:
         """Like `refines`, but blind to the closed side and to the last bits of an edge."""
         nearest = np.asarray(self.edges)[self._positions(coarse)]
         return bool(np.allclose(nearest, coarse.edges, rtol=_SAME_EDGE, atol=0))
 
-    def _positions(self, coarse: "Bins") -> np.ndarray:
+    def _positions(self, coarse: Bins) -> np.ndarray:
         return np.searchsorted(self.edges, np.multiply(coarse.edges, 1 - _SAME_EDGE))
 
-    def owners(self, coarse: "Bins") -> np.ndarray:
+    def owners(self, coarse: Bins) -> np.ndarray:
         """For each of these bins, the bin of `coarse` that contains it."""
         exact = self.refines(coarse)
         starts = np.searchsorted(self.edges, coarse.edges) if exact else self._positions(coarse)
         return np.repeat(np.arange(len(coarse), dtype=np.int32), np.diff(starts))
 
-    def coarsen(self, counts: Float[Array, " fine"], coarse: "Bins") -> Float[Array, " coarse"]:
+    def coarsen(self, counts: Float[Array, " fine"], coarse: Bins) -> Float[Array, " coarse"]:
         """Add up counts on these bins to counts on `coarse`."""
         if len(self) == len(coarse):
             return counts
@@ -101,7 +101,7 @@ class Cut(eqx.Module):
     few: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, bins: Bins) -> "Binning":
+    def of(cls, bins: Bins) -> Binning:
         return cls(np.array(bins.edges[1])) if len(bins) == 2 and bins.closed == "left" else bins
 
     def __len__(self) -> int:
@@ -111,7 +111,7 @@ class Cut(eqx.Module):
         return jnp.asarray(self.at, dtype)[None]
 
 
-Binning = Bins | Cut
+type Binning = Bins | Cut
 
 
 def count_by_comparing(values: Float[Array, "*rows n"], bins: Binning) -> Int[Array, "*rows bins"]:
@@ -130,7 +130,10 @@ def count_by_comparing(values: Float[Array, "*rows n"], bins: Binning) -> Int[Ar
             passed = jnp.where(values >= edge, word(ones), passed)
         words.append(passed)
     sums = lax.reduce(
-        words, [word(0)] * len(words), lambda a, b: list(map(lax.add, a, b)), (values.ndim - 1,)
+        words,
+        [word(0)] * len(words),
+        lambda a, b: list(map(lax.add, a, b, strict=True)),
+        (values.ndim - 1,),
     )
     fields = jnp.stack(sums, -1)[..., None] >> np.array(shifts, word) & word(2**field - 1)
     at_or_above = lax.collapse(fields, -2)[..., : len(edges)].astype(jnp.int32)

@@ -21,7 +21,7 @@ _PAST_THE_END = np.repeat(np.array([0, 2**32 - 1], np.uint32), SEGMENT)
 def _count_by_scatter(values: Float[Array, "*rows n"], bins: Bins) -> Int[Array, "*rows bins"]:
     count = partial(scatter_by_row, lambda row: count_indices(bin_index(row, bins), len(bins)))
     for _ in values.shape[:-1]:
-        count = jax.vmap(count)  # type: ignore[assignment]
+        count = jax.vmap(count)
     return count(values)
 
 

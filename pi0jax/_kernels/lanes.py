@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, UInt
 
 from pi0jax._math.numerics import subroutine
 
-Encoder = Callable[[Array], tuple[Sequence[Array], Array]]
+type Encoder = Callable[[Array], tuple[Sequence[Array], Array]]
 """Maps values to the words whose bits are counted, and to a key whose maximum is kept."""
 
 STRANDS, STRAND = 3, 80
@@ -48,7 +48,7 @@ def sums_and_maximum(terms: Sequence[Array], key: Array) -> tuple[list[Array], A
     """Reduce the last axis in one loop. XLA vectorises this form, but not separate integer sums."""
 
     def combine(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, ...]:
-        return (*map(lax.add, a[:-1], b[:-1]), lax.max(a[-1], b[-1]))
+        return (*map(lax.add, a[:-1], b[:-1], strict=True), lax.max(a[-1], b[-1]))
 
     zeros = (np.uint32(0),) * (len(terms) + 1)
     *sums, largest = lax.reduce((*terms, key), zeros, combine, (key.ndim - 1,))

@@ -15,6 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt
+lazy from jax.experimental import pallas
+lazy from jax.experimental.pallas import mosaic_gpu
 
 from pi0jax._kernels import lanes, planes
 from pi0jax._kernels.lanes import Encoder, sums_and_maximum
@@ -26,7 +28,7 @@ _STEP = _THREADS * _STRANDS
 _MOST_STEPS = 32
 _WORTH_A_KERNEL = 2**25  # values
 
-WORKS_WITH_THIS_JAX = (0, 11, 2) <= jax.__version_info__ < (0, 13)
+WORKS_WITH_THIS_JAX = jax.__version_info__ < (0, 13)
 
 
 def is_possible() -> bool:
@@ -43,7 +45,7 @@ def prepare() -> None:
 
 def _is_for_one_device(values: Array) -> bool:
     """XLA cannot partition the kernel. A caller's `in_shardings` do not show in the values."""
-    mesh, named = jax.typeof(values).sharding.mesh, jax.config.jax_default_device  # type: ignore[attr-defined]
+    mesh, named = jax.typeof(values).sharding.mesh, jax.config.jax_default_device
     known = isinstance(named, jax.Device) or jax.device_count() == 1
     return known and mesh.size <= 1 and not mesh.manual_axes
 
@@ -71,9 +73,6 @@ def _add_segments(
     values: Float[Array, "rows n"], encode: Encoder
 ) -> UInt[Array, "rows segments results threads"]:
     """What each thread finds: the digits for each word in turn, and then the largest key."""
-    from jax.experimental import pallas
-    from jax.experimental.pallas import mosaic_gpu
-
     rows, n = values.shape
     segments = -(-n // (_MOST_STEPS * _STEP))
     steps = -(-n // (segments * _STEP))
@@ -98,7 +97,9 @@ def _add_segments(
             first = (segment * steps + step) * _STEP
             strands = [strand(first, offset) for offset in range(0, _STEP, _THREADS)]
             words, keys = zip(*map(subroutine(encode), strands), strict=True)
-            numbers = list(map(subroutine(_accumulate), totals[0], zip(*words, strict=True)))
+            numbers = list(
+                map(subroutine(_accumulate), totals[0], zip(*words, strict=True), strict=True)
+            )
             return numbers, reduce(lax.max, keys, totals[1])
 
         zero = mosaic_gpu.layout_cast(jnp.zeros(_THREADS, jnp.uint32), layout)

@@ -5,16 +5,14 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
+from operator import call
 from pathlib import Path
-from typing import TypeVar
 
 _MOST_CORES = 16
 _CGROUP = "/sys/fs/cgroup"
-
-T = TypeVar("T")
 
 
 def _read_numbers(*paths: str) -> list[float]:
@@ -52,8 +50,7 @@ def _limit() -> int | None:
 
 
 def core_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return math.ceil(min(cores or 1, _quota(), _limit() or _MOST_CORES))
+    return math.ceil(min(os.process_cpu_count() or 1, _quota(), _limit() or _MOST_CORES))
 
 
 def thread_count() -> int:
@@ -61,7 +58,7 @@ def thread_count() -> int:
     return min(core_count() + 1, _limit() or _MOST_CORES + 1)
 
 
-def in_parallel(tasks: Iterable[Callable[[], T]], threads: int | None = None) -> Iterator[T]:
+def in_parallel[T](tasks: Iterable[Callable[[], T]], threads: int | None = None) -> Iterator[T]:
     """The results of the tasks, in order. Only a few run ahead, which bounds memory."""
     tasks, threads = iter(tasks), threads or thread_count()
     first = list(itertools.islice(tasks, 2))
@@ -69,16 +66,10 @@ def in_parallel(tasks: Iterable[Callable[[], T]], threads: int | None = None) ->
         yield from (task() for task in itertools.chain(first, tasks))
         return
     with ThreadPoolExecutor(threads) as pool:
-        waiting: deque[Future[T]] = deque()
-        for task in itertools.chain(first, tasks):
-            waiting.append(pool.submit(task))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from pool.map(call, itertools.chain(first, tasks), buffersize=2 * threads)
 
 
-def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
+def for_each[T](function: Callable[[T], object], items: Sequence[T]) -> None:
     """Call `function` on each item, on all cores."""
     if len(items) <= 1:
         deque(map(function, items), maxlen=0)
@@ -86,7 +77,7 @@ def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
         deque(in_parallel((partial(function, item) for item in items), core_count()), maxlen=0)
 
 
-def one_ahead(items: Iterator[T]) -> Iterator[T]:
+def one_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """The same items, with the next being made in a thread while this one is used."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

@@ -3,16 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import NormalDist
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-T = TypeVar("T")
-
-AnyArray = Any
+type AnyArray = Any
 """A NumPy or a JAX array, in code that runs on both."""
 
 
@@ -30,7 +28,7 @@ def stable_numerics(on_cpu: bool = False) -> Iterator[None]:
         yield
 
 
-def subroutine(function: Callable[..., T]) -> Callable[..., T]:
+def subroutine[T](function: Callable[..., T]) -> Callable[..., T]:
     """For code that a program repeats: it is traced and lowered once, and then only called."""
     return jax.jit(function)
 
@@ -94,7 +92,7 @@ class Confidence(NamedTuple):
     multiplier: Any
 
 
-Level = float | Confidence
+type Level = float | Confidence
 
 
 def normal_multiplier(level: Level) -> Any:

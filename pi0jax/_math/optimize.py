@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+lazy import optax
 
 
 def minimize(
@@ -22,8 +23,6 @@ def minimize(
     A search that compares losses finds only half the digits; `newton_steps` add the rest.
     Derivatives in `data` come from the condition for a minimum, not from the iterations.
     """
-    import optax  # slow to import, and few calls need it
-
     search = optax.scale_by_backtracking_linesearch(20, decrease_factor=0.5, increase_factor=4)
     solver = optax.lbfgs(memory_size=6, linesearch=search)
 

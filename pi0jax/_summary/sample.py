@@ -34,7 +34,7 @@ class Needs:
     gradient: bool = False
     cuts: tuple[float, ...] = ()
 
-    def __or__(self, other: "Needs") -> "Needs":
+    def __or__(self, other: Needs) -> Needs:
         return Needs(
             tuple(dict.fromkeys(self.bins + other.bins)),
             self.values or other.values,
@@ -102,7 +102,7 @@ class Sample(eqx.Module):
     cuts: tuple[tuple[Float[Array, ""], Float[Array, ""]], ...] = ()
 
     @classmethod
-    def from_counts(cls, counts: Float[Array, " bins"], bins: Bins) -> "Sample":
+    def from_counts(cls, counts: Float[Array, " bins"], bins: Bins) -> Sample:
         return cls(counts.sum(), (counts,), (bins,))
 
     def counts(self, bins: Bins) -> Float[Array, " bins"]:

@@ -37,7 +37,7 @@ class Summary(eqx.Module):
         """How many p-values are not missing."""
         return profile.total(self.counters)  # type: ignore[arg-type]
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         """The summary of both chunks together. Labelled data sets are matched by label."""
         if not isinstance(other, Summary):
             return NotImplemented
@@ -70,10 +70,10 @@ class Summary(eqx.Module):
             first, second = np.asarray(first, np.int64), np.asarray(second, np.int64)
         return replace(self, counters=first + second, largest=largest)
 
-    def __radd__(self, other: int) -> "Summary":
+    def __radd__(self, other: int) -> Summary:
         return self if other == 0 else NotImplemented  # `sum` starts from 0
 
-    def _spread_over(self, labels: tuple[Hashable, ...]) -> "Summary":
+    def _spread_over(self, labels: tuple[Hashable, ...]) -> Summary:
         row_of = {label: row for row, label in enumerate(self.labels or ())}
         rows = np.array([row_of.get(label, len(row_of)) for label in labels], np.intp)
 

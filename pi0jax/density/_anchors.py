@@ -52,14 +52,14 @@ class Anchors(NamedTuple):
     moved: Float[Array, "*batch anchors"]
 
     @classmethod
-    def none(cls, dtype: np.dtype) -> "Anchors":
+    def none(cls, dtype: np.dtype) -> Anchors:
         return cls(*jnp.array([[0, 1], [0, 1]], dtype))
 
     @classmethod
     def holding(
         cls, heights: Float[Array, " bins"], counts: Array, least: Array, greatest: Array
-    ) -> "Anchors":
-        fitted = _unit.quantile(heights, LEVELS.astype(heights.dtype))
+    ) -> Anchors:
+        fitted = _unit.quantile(heights, jnp.asarray(LEVELS.astype(heights.dtype)))
         margin = _TILT_MISSES_BY * (greatest - least)
         # A quantile that is free must still lie between its neighbours that are held.
         ceiling = jax.lax.cummin(greatest + margin, reverse=True)
@@ -67,7 +67,7 @@ class Anchors(NamedTuple):
         anchors = cls(*(jnp.pad(x, 1, constant_values=(0, 1)) for x in (fitted, moved)))
         return anchors._following(heights, counts)
 
-    def _following(self, heights: Float[Array, " bins"], counts: Array) -> "Anchors":
+    def _following(self, heights: Float[Array, " bins"], counts: Array) -> Anchors:
         """With more anchors, so that the mass on a stretched piece lies where the counts do.
 
         Such a piece spans a gap in the sample, which it would otherwise fill evenly.

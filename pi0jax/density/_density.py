@@ -55,8 +55,8 @@ class _Curve(NamedTuple):
     def quadrature(self) -> tuple[Array, Array]:
         """Points, and the mass that each stands for."""
         dtype = self.heights.dtype
-        edges = np.linspace(0, 1, len(self.heights) + 1, dtype=dtype)
-        edges = jnp.sort(jnp.append(edges, self.anchors.fitted))[:, None]  # where a gap may open
+        even = np.linspace(0, 1, len(self.heights) + 1, dtype=dtype)
+        edges = jnp.sort(jnp.append(even, self.anchors.fitted))[:, None]  # where a gap may open
         nodes, shares = (x.astype(dtype) for x in panel_rule(np.array([0.0, 1.0]), 2))
         widths = jnp.diff(edges, axis=0)
         u, weights = (edges[:-1] + widths * nodes).ravel(), (widths * shares).ravel()
@@ -122,7 +122,7 @@ class Density(eqx.Module):
         mass = mass.reshape(mass.shape + (1,) * max(values.ndim - mass.ndim, 0))
         return (mass * values).sum(points.ndim - 1)
 
-    def nonnegative(self) -> "Density":
+    def nonnegative(self) -> Density:
         """The density of the running maximum of the CDF, capped at 1.
 
         Each dip is paid for by the bins just after it, so the CDF changes only there.
@@ -136,7 +136,7 @@ class Density(eqx.Module):
         )
         return replace(self, heights=xp.diff(rising, prepend=xp.zeros_like(rising[..., :1])))
 
-    def __getitem__(self, index: Any) -> "Density":
+    def __getitem__(self, index: Any) -> Density:
         """Some of the data sets, by position, or one by label."""
         if self.labels is not None and not is_traced(index) and isinstance(index, str):
             index = self.labels.index(index)

@@ -37,7 +37,7 @@ class _Binned(NamedTuple):
     greatest_quantiles: AnyArray
 
     @classmethod
-    def of(cls, counts: AnyArray, allowed: tuple[AnyArray, AnyArray], scale: Scale) -> "_Binned":
+    def of(cls, counts: AnyArray, allowed: tuple[AnyArray, AnyArray], scale: Scale) -> _Binned:
         xp, rows = namespace(counts), scale.per_value()
         return cls(counts, *(rows.to_unit(xp.clip(x, rows.low, rows.high)) for x in allowed))
 

@@ -13,7 +13,7 @@ from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.smoothing.projection import nearest
 
-Functionals = Callable[[Array], Array]
+type Functionals = Callable[[Array], Array]
 """Maps points, of shape [m] or [m, dimensions], to k functions there: [k, m]."""
 
 MOST_FUNCTIONALS = 4096

@@ -8,7 +8,7 @@ from jaxtyping import ArrayLike
 
 from pi0jax._math.numerics import AnyArray, is_traced, namespace
 
-Support = tuple[ArrayLike | None, ArrayLike | None] | None
+type Support = tuple[ArrayLike | None, ArrayLike | None] | None
 
 LINEAR = 2.0**20  # a width of this many supports leaves the map linear to 13 digits
 
@@ -17,12 +17,14 @@ def open_ends(support: Support) -> tuple[AnyArray, AnyArray]:
     """The two ends, each None where the data decide it."""
     try:
         low, high = (None, None) if support is None else support
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"support must be a pair (low, high), got {support!r}") from None
     low, high = (
         None if isinstance(end, int | float) and math.isinf(end) else end for end in (low, high)
     )
-    if not (low is None or high is None or is_traced((low, high)) or np.all(np.less(low, high))):
+    if not (
+        low is None or high is None or is_traced((low, high)) or np.all(np.asarray(low) < high)
+    ):
         raise ValueError(f"support must have low < high, got {support!r}")
     return low, high
 
@@ -59,6 +61,6 @@ class Scale(NamedTuple):
         """The derivative of `to_unit`."""
         return 1 / (namespace(x, *self).hypot(x - self.centre, self.width) * self._ends()[1])
 
-    def per_value(self) -> "Scale":
+    def per_value(self) -> Scale:
         """With an axis added, to meet rows of values."""
         return Scale(*(field[..., None] for field in self))

@@ -9,6 +9,8 @@ try:
 except ImportError as error:
     raise ImportError("plots need Matplotlib: pip install matplotlib") from error
 
+lazy from matplotlib import pyplot
+
 from pi0jax._files.writing import atomic_output
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -30,8 +32,6 @@ def new_axes() -> Axes:
 
 def figure_or_new(figure: Figure | None) -> Figure:
     if figure is None:
-        from matplotlib import pyplot
-
         return pyplot.figure(layout="constrained")
     return figure
 

@@ -4,6 +4,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import betaincinv
 
 from pi0jax._api.estimate import estimate
 from pi0jax._api.nulls import NullOption
@@ -62,8 +63,6 @@ def qq(
     It draws at most 2000 points, with every one of the most significant. The band holds 95% of
     each rank's values under independent nulls. Values of p = 0 are marked at the top.
     """
-    from scipy.special import betaincinv
-
     values, ax, on = as_vector(p), axes_or_new(ax), Scale(scale, alternative)
     checked(as_rows(values, scale=scale), raising=True)
     sign = -1 if scale in ("chi2", "-log10") or (scale == "z" and alternative != "less") else 1

@@ -35,7 +35,7 @@ class _Point(NamedTuple):
     reference: float  # the efficiency bound or the FDR level, where one applies
 
 
-Panels = dict[str, dict[str, list[_Point]]]
+type Panels = dict[str, dict[str, list[_Point]]]
 
 
 def _without(column: str, names: Sequence[str], given: Sequence[Mapping[str, Value]]) -> list[str]:

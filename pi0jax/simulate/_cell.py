@@ -131,7 +131,7 @@ class FromValues(eqx.Module):
         return found._replace(false=both[:, :, 0], true=both[:, :, 1], effects=effects)
 
 
-Source = FromCounts | FromValues
+type Source = FromCounts | FromValues
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Design:
     @classmethod
     def of(
         cls, methods: Sequence[Estimator], level: float, fdr: Sequence[float], batch: int | None
-    ) -> "Design":
+    ) -> Design:
         groups = grouped(methods)
         rule = Several(
             tuple(Alike(tuple(Estimation.at(level, methods[i]) for i in group)) for group in groups)

@@ -56,7 +56,8 @@ def _from_table(
     if not isinstance(table, dict):
         raise ValueError(f"expected a name or a table, got {table!r}")
     cls = _pick(table.get("type"), {cls.__name__: cls for cls in classes}, "type")
-    takes_a_list = {field.name for field in fields(cls) if "tuple[" in str(field.type)}
+    types = {field.name: getattr(field.type, "__value__", field.type) for field in fields(cls)}
+    takes_a_list = {name for name, kind in types.items() if "tuple[" in str(kind)}
     fixed, varied = {}, {}
     for key, value in table.items():
         build = nested.get(key, lambda x: x)

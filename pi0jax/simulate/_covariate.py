@@ -26,7 +26,7 @@ from pi0jax.simulate._model import (
 )
 from pi0jax.simulate._studies import two_sided
 
-Profile = Parameter | tuple[Parameter, ...] | Callable[[Array], Array]
+type Profile = Parameter | tuple[Parameter, ...] | Callable[[Array], Array]
 
 # For averages over the covariate. A step at a multiple of 1/200 is exact.
 _NODES, _WEIGHTS = (x.ravel() for x in panel_rule(np.linspace(0, 1, 201), 2))

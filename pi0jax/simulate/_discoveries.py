@@ -24,7 +24,9 @@ _OWN_STREAM = 2**31  # beyond any counter that the counts use
 def false_and_true(found: Bool[Array, "rows n"], null: Bool[Array, "rows n"]) -> Array:
     # One reduction of two operands is fused, where each alone would be written to memory first.
     kinds = [(found & kind).astype(jnp.int32) for kind in (null, ~null)]
-    counts = jax.lax.reduce(kinds, [np.int32(0)] * 2, lambda a, b: [*map(jnp.add, a, b)], (1,))
+    counts = jax.lax.reduce(
+        kinds, [np.int32(0)] * 2, lambda a, b: [*map(jnp.add, a, b, strict=True)], (1,)
+    )
     return jnp.stack(counts).astype(float)
 
 
@@ -99,7 +101,7 @@ class Populations(NamedTuple):
         return np.geomspace(least, 1, _TABLE_POINTS)
 
     @classmethod
-    def of(cls, nulls: float, points: np.ndarray, cdf: np.ndarray) -> "Populations":
+    def of(cls, nulls: float, points: np.ndarray, cdf: np.ndarray) -> Populations:
         effects = np.maximum.accumulate(np.maximum(cdf - nulls * points, _TINY))
         return cls(np.array(nulls), np.array(points[0]), np.log(effects))
 

@@ -1,7 +1,6 @@
 """Models whose alternatives have a closed form."""
 
 import math
-from types import MappingProxyType
 from typing import Any
 
 import equinox as eqx
@@ -149,7 +148,7 @@ class Beta(Model):
         return jnp.where((a > 1) | (b > 1), 0, floor), 0.0
 
 
-PAPER: MappingProxyType[str, Model] = MappingProxyType(
+PAPER: frozendict[str, Model] = frozendict(
     {
         "1a": LaplaceShift(theta=0.7, mu=2),
         "1b": LaplaceShift(theta=0.85, mu=2),

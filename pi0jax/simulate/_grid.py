@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, is_dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
-T = TypeVar("T")
 Value = bool | int | float | str
 """A parameter as a column of the results shows it."""
 
@@ -18,7 +17,7 @@ MOST_IN_A_GRID = 100_000
 
 
 @dataclass(frozen=True)
-class Grid(Mapping[str, T], Generic[T]):
+class Grid[T](Mapping[str, T]):
     """Models or methods by name, with the `parameters` that each was given. See `grid`."""
 
     entries: dict[str, T]
@@ -53,7 +52,7 @@ def spelled(columns: Mapping[str, Value]) -> str:
     return f"({', '.join(shown)})" if columns else ""
 
 
-def product(build: Callable[..., T], title: str, parameters: Mapping[str, object]) -> Grid[T]:
+def product[T](build: Callable[..., T], title: str, parameters: Mapping[str, object]) -> Grid[T]:
     choices = {name: _choices(name, values) for name, values in parameters.items()}
     if empty := [name for name, values in choices.items() if not values]:
         raise ValueError(f"{empty[0]} has no values")
@@ -72,7 +71,7 @@ def product(build: Callable[..., T], title: str, parameters: Mapping[str, object
     return result
 
 
-def grid(build: Callable[..., T] | T, /, **parameters: Any) -> Grid[T]:
+def grid[T](build: Callable[..., T] | T, /, **parameters: Any) -> Grid[T]:
     """Models or methods for `sweep`, one for each combination of the parameters' values.
 
     Args:
@@ -86,7 +85,7 @@ def grid(build: Callable[..., T] | T, /, **parameters: Any) -> Grid[T]:
     ['NormalShift(theta=0.5)', 'NormalShift(theta=0.9)']
     """
     if is_dataclass(build) and not isinstance(build, type):
-        return product(partial(replace, build), type(build).__name__, parameters)  # type: ignore[arg-type]
+        return product(partial(replace, build), type(build).__name__, parameters)
     if not callable(build):
         raise TypeError(f"a grid needs a class, a function, a model or an estimator, got {build!r}")
     title = getattr(build, "__name__", "").replace("<lambda>", "")

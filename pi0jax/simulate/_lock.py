@@ -5,6 +5,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+lazy import fcntl
+
+lazy from filelock import FileLock, Timeout
 
 LOCK, MARKER = ".lock", ".running"
 
@@ -13,8 +16,6 @@ def _has_locks(folder: Path) -> bool:
     """A refused lock can look like one that is held, so this tries one that nobody holds."""
     if sys.platform == "win32":
         return True
-    import fcntl
-
     with tempfile.TemporaryFile(prefix=".", dir=folder) as probe:
         try:
             fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -25,8 +26,6 @@ def _has_locks(folder: Path) -> bool:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
     with ExitStack() as stack:
         try:
             if _has_locks(folder):

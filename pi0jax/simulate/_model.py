@@ -3,7 +3,7 @@
 import abc
 import math
 from dataclasses import KW_ONLY, fields
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -20,8 +20,7 @@ from pi0jax._summary.soft import without_gradient
 from pi0jax.simulate._special import invert
 from pi0jax.theory import _scores
 
-Parameter = float | Float[Array, ""]
-T = TypeVar("T")
+type Parameter = float | Float[Array, ""]
 
 _NULLS_HAVE_NO_GRADIENT = (
     "a sample has no gradient in theta or another chance, as each test is of one kind or "
@@ -41,7 +40,7 @@ def as_floats(x: ArrayLike) -> Array:
     return jnp.asarray(x, jnp.result_type(x, float))
 
 
-def with_array_parameters(module: T) -> T:
+def with_array_parameters[T](module: T) -> T:
     """As arrays, its floats are arguments of a program, and other values need no compilation."""
     return jax.tree.map(lambda x: np.array(x) if type(x) is float else x, module)
 
@@ -51,7 +50,7 @@ def as_weight(chance: Any) -> Any:
     return without_gradient(chance, _NULLS_HAVE_NO_GRADIENT) if is_traced(chance) else chance
 
 
-def as_discrete(tree: T) -> T:
+def as_discrete[T](tree: T) -> T:
     """Marks the inputs of a draw that is discrete or filtered, and so jumps as they change."""
     advice = (
         "samples that are discrete, rounded or filtered have no gradient in their parameters. "

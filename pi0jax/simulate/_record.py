@@ -15,7 +15,7 @@ from pi0jax.simulate._model import Model, with_array_parameters
 from pi0jax.simulate._result import Sweep
 from pi0jax.simulate._totals import FDR_TOTALS, TOTALS
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 FORMAT_VERSION = 2
 _CHANGES_THE_DRAWS = re.compile(

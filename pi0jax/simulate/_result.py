@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from pi0jax._api.text_table import format_table
 from pi0jax.simulate._grid import Value, as_columns
 from pi0jax.simulate._totals import FDR_TOTALS, FLAGS, TOTALS, quantile_and_error
 from pi0jax.theory import variance_bound
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Table = dict[str, np.ndarray]
+type Table = dict[str, np.ndarray]
 
 _ROWS_SHOWN = 40
 _COLUMNS_SHOWN = (
@@ -159,10 +157,8 @@ class Sweep:
         table = {name: column.ravel().tolist() for name, column in self.columns().items()}
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """One row per model, size, method and FDR level; docs/sweeps.md describes the columns."""
-        import pandas as pd
-
         return pd.DataFrame({name: column.ravel() for name, column in self.columns().items()})
 
     def __repr__(self) -> str:

@@ -36,9 +36,9 @@ MOST_IN_A_BATCH = 100_000
 MOST_ROWS = 10**6
 _MOST_ESTIMATES_IN_MEMORY = 2**28
 
-Models = Model | Mapping[str, Model] | Iterable[Model | Mapping[str, Model]]
-_Method = Method | float
-Methods = _Method | Mapping[str, _Method] | Iterable[_Method | Mapping[str, _Method]]
+type Models = Model | Mapping[str, Model] | Iterable[Model | Mapping[str, Model]]
+type _Method = Method | float
+type Methods = _Method | Mapping[str, _Method] | Iterable[_Method | Mapping[str, _Method]]
 
 
 def _named_models(models: Models) -> Grid[Model]:
@@ -108,7 +108,7 @@ class _Job:
         """Each runs some blocks of one cell."""
         design, most = self.design, _devices.BLOCKS_PER_CALL * len(self.devices)
         # A setting made by a `with` statement would not reach the other threads.
-        partitionable = jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
+        partitionable = jax.config.jax_threefry_partitionable
 
         def run(cell: tuple[int, int], source: Source, size: int, begin: int, end: int) -> _Chunk:
             name, first = result.models[cell[0]], begin // size

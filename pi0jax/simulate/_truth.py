@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -12,10 +11,8 @@ from pi0jax._engine.compiled import call_compiled
 from pi0jax._engine.contexts import on_host
 from pi0jax.simulate._model import Model, with_array_parameters
 
-T = TypeVar("T")
 
-
-def _evaluate(function: Callable[..., T], model: Model, *arguments: np.ndarray) -> T:
+def _evaluate[T](function: Callable[..., T], model: Model, *arguments: np.ndarray) -> T:
     # Models with functions in them may each have another, so a program would serve only one.
     if not any(map(callable, jax.tree.leaves(model))):
         # The user's own class may branch on its parameters, or call NumPy.

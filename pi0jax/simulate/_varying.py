@@ -21,7 +21,7 @@ _NODES = 1024  # for the mean of π0
 def _ranges(given: Mapping[str, Any]) -> dict[str, tuple[Parameter, Parameter]]:
     try:
         return {name: (real_option(a), real_option(b)) for name, (a, b) in given.items()}
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         raise ValueError(f"ranges must give each parameter (low, high), got {given!r}") from None
 
 
@@ -48,7 +48,8 @@ class Varying(Wrapper):
 
     def _at(self, places: Float[Array, " parameters"]) -> Model:
         ranges = zip(sorted(self.ranges.items()), places, strict=True)
-        return replace(self.model, **{name: a + u * (b - a) for (name, (a, b)), u in ranges})
+        drawn: dict[str, Any] = {name: a + u * (b - a) for (name, (a, b)), u in ranges}
+        return replace(self.model, **drawn)
 
     def for_data_set(self, key: PRNGKeyArray) -> tuple[Model, PRNGKeyArray]:
         """The model of the one data set that this key draws, and the key for its tests."""

@@ -12,7 +12,7 @@ from pi0jax._engine.contexts import in_input_precision
 from pi0jax._math.numerics import namespace, ratio
 from pi0jax._math.quadrature import graded_rule
 
-Density = Callable[[Array], Array]
+type Density = Callable[[Array], Array]
 
 _FLAT_WITHIN_ULPS = 64
 

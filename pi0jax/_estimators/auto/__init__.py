@@ -85,7 +85,7 @@ class Auto(Estimator):
     def workspace(self) -> int:
         return 2048
 
-    def for_counts(self, bins: int) -> "Auto":
+    def for_counts(self, bins: int) -> Auto:
         if bins < 2:
             raise ValueError("auto needs counts in at least 2 bins")
         return Auto(any_bins=True, exact_null=self.exact_null)

@@ -99,7 +99,7 @@ class Pooled(Estimator, Learner):
     def workspace(self) -> int:
         return self._auto.workspace + dictionary.first_weights().size
 
-    def for_counts(self, bins: int) -> "Pooled":
+    def for_counts(self, bins: int) -> Pooled:
         if bins < 2:
             raise ValueError("pooled needs counts in at least 2 bins")
         return replace(self, bins=bins)

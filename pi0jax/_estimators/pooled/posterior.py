@@ -73,7 +73,7 @@ class Posterior(NamedTuple):
     @classmethod
     def of(
         cls, likelihood: Float[Array, "pi0s shapes"], weights: Float[Array, "pi0s shapes"]
-    ) -> "Posterior":
+    ) -> Posterior:
         joint = (likelihood * weights).sum(1)
         total, unlike = joint.sum(), chance_if_unlike(likelihood)
         alike = (1 - UNLIKE_THE_REST) * total

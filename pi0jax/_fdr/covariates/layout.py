@@ -15,7 +15,7 @@ _RANK_BINS = (64, 32, 24, 16, 12, 8, 6, 4, 3, 2)
 _FEWEST_FOR_SPEED = 8  # bins; fewer are used only to stay within `MOST_CELLS`
 _SHARE_TERMS, _STRENGTH_TERMS, _JOINT_TERMS = 20, 5, 2
 
-Kind = Literal["ranks", "levels", "sign"]
+type Kind = Literal["ranks", "levels", "sign"]
 
 
 class Axis(NamedTuple):
@@ -40,7 +40,7 @@ class Layout:
     axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, levels: Sequence[Sized | None], signed: bool) -> "Layout":
+    def of(cls, levels: Sequence[Sized | None], signed: bool) -> Layout:
         """For covariates with these levels, where None stands for numbers."""
         for bins in _RANK_BINS:
             axes = [Axis("levels", len(x) + 1) if x else Axis("ranks", bins + 1) for x in levels]

@@ -41,7 +41,7 @@ class Tables(NamedTuple):
 def _tables(layout: Layout, counts: Float[Array, "cells bins"], used: Bool[Array, ""]) -> Tables:
     counts = counts / cluster_size(counts, layout)
     terms, evidence = terms_of(layout), dependence(counts, layout)
-    usable, dependent = ~(terms.axes & (evidence > SUSPECT)).any(1), used & (evidence > CLEAR)
+    usable, dependent = ~((evidence > SUSPECT) & terms.axes).any(1), used & (evidence > CLEAR)
     new = calibrate(counts, fit_mixture(counts, terms, usable.astype(counts.dtype)))
     edges, used = np.array(P_BINS.edges, counts.dtype), used & usable.any()
     p = jnp.where(used, new.p, edges)
@@ -71,6 +71,8 @@ def fit_tables(
     places = cells.locate(layout, p, columns)
     counts = cells.count(layout, places).astype(p.dtype)
     if in_numpy:
-        return concatenate(list(map(partial(_one_on_host, layout), counts, used))), places
+        return concatenate(
+            list(map(partial(_one_on_host, layout), counts, used, strict=True))
+        ), places
     workspace = _NUMBERS_PER_CELL * layout.cells
     return map_rows(partial(_tables, layout), (counts, used), used.shape, workspace), places

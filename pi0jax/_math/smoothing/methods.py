@@ -1,7 +1,6 @@
 """The projected estimate, and the table of density methods."""
 
 from collections.abc import Callable
-from types import MappingProxyType
 
 import equinox as eqx
 import jax
@@ -75,7 +74,7 @@ class Projected(Method):
         return Smoothed(heights, pilot.smoothing, met & pilot.converged)
 
 
-METHODS: MappingProxyType[str, Method] = MappingProxyType(
+METHODS: frozendict[str, Method] = frozendict(
     {
         "kernel": Kernel(),
         "series": Series(),

@@ -18,7 +18,9 @@ _SHARES_TRIED = np.geomspace(1 / 16, 1, 17)
 
 def _squared_error(signal_to_noise: Array, bandwidths: Float[Array, " axes"]) -> Array:
     """Up to a constant; the criterion of `kernel.choose_bandwidth`."""
-    transfers = map(partial(kernel.transfer, order=4), bandwidths, signal_to_noise.shape)
+    transfers = map(
+        partial(kernel.transfer, order=4), bandwidths, signal_to_noise.shape, strict=True
+    )
     kept = reduce(jnp.multiply.outer, transfers)
     return ((1 - kept) ** 2 * (signal_to_noise - 1) + 1.5 * kept**2).sum()
 
