@@ -11,6 +11,7 @@ import atexit
 import shutil
 import sys
 import tempfile
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import jax
@@ -49,7 +50,7 @@ class Outcome(NamedTuple):
 def run(capfd, monkeypatch, tmp_path):
     """Run the command in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_cli, "_prepare_process", lambda: None)  # it would outlast the command
+    monkeypatch.setattr(_cli, "_prepare_process", nullcontext)  # it changes the collector for good
 
     def invoke(*arguments):
         monkeypatch.setattr(sys, "argv", ["pi0jax", *map(str, arguments)])

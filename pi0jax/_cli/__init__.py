@@ -4,6 +4,8 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -47,20 +49,26 @@ class _WithoutPandas:
             raise ModuleNotFoundError("the command does not use pandas", name=name)
 
 
-def _prepare_process() -> None:
+@contextmanager
+def _prepare_process() -> Iterator[None]:
     """Settings for a process that runs one command and ends."""
     gc.set_threshold(1_000_000)  # importing JAX makes many objects and little garbage
     atexit.register(gc.freeze)  # spares the last collections
-    effort.hurry()
-    sys.meta_path.insert(0, _WithoutPandas())
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    effort.hurried = True
+    try:
+        yield
+    finally:
+        effort.hurried = False
+        sys.meta_path.remove(finder)
 
 
 def main() -> None:
-    _prepare_process()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="pi0jax")
+        with _prepare_process():
+            app(prog_name="pi0jax")
     except (OSError, ValueError, ImportError, MemoryError) as error:
         remark(f"error: {describe(error)}")
         _discard_output()

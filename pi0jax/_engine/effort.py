@@ -1,9 +1,4 @@
 """How hard the compiler works. The command sets this before it imports JAX."""
 
 hurried = False
-
-
-def hurry() -> None:
-    """For a process that will soon end: compile small jobs in half the time, to half the speed."""
-    global hurried
-    hurried = True
+"""For a process that will soon end: compile small jobs in half the time, to half the speed."""
