@@ -431,3 +431,9 @@ def test_half_spaces_and_their_mistakes():
         density.half_spaces([[1, 1], [1, -1]], np.ones((3, 2)))
     with pytest.raises(ValueError, match=r"shape \[n, 2\] or \[n, 3\]"):
         density.fit_joint(np.ones((2, 50)))
+
+
+def test_a_support_of_jax_constants_serves_under_jit(rng):
+    x, ends = rng.random(500).astype(np.float32), (jnp.zeros(()), jnp.ones(()))
+    median = jax.jit(lambda x: density.fit(x, support=ends).quantile(0.5))(x)
+    assert median == pytest.approx(density.fit(x, support=(0, 1)).quantile(0.5), abs=1e-4)

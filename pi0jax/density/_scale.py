@@ -22,9 +22,9 @@ def open_ends(support: Support) -> tuple[AnyArray, AnyArray]:
     low, high = (
         None if isinstance(end, int | float) and math.isinf(end) else end for end in (low, high)
     )
-    if not (
-        low is None or high is None or is_traced((low, high)) or np.all(np.asarray(low) < high)
-    ):
+    if low is None or high is None or is_traced((low, high)):
+        return low, high
+    if not np.all(np.asarray(low) < np.asarray(high)):
         raise ValueError(f"support must have low < high, got {support!r}")
     return low, high
 
