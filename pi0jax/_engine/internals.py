@@ -4,7 +4,6 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from typing import Any
 
-_FATAL = 3
 _CHANGED = (ImportError, AttributeError, TypeError)
 
 

@@ -71,8 +71,7 @@ def fit_tables(
     places = cells.locate(layout, p, columns)
     counts = cells.count(layout, places).astype(p.dtype)
     if in_numpy:
-        return concatenate(
-            list(map(partial(_one_on_host, layout), counts, used, strict=True))
-        ), places
+        tables = [_one_on_host(layout, *row) for row in zip(counts, used, strict=True)]
+        return concatenate(tables), places
     workspace = _NUMBERS_PER_CELL * layout.cells
     return map_rows(partial(_tables, layout), (counts, used), used.shape, workspace), places
